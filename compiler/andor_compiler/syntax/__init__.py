@@ -1,0 +1,1 @@
+"""Text to syntax trees, and the report that collects a grammar's mistakes."""

@@ -1,0 +1,61 @@
+"""Collects mistakes, so that one run reports all of them."""
+
+import difflib
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from andor_runtime.errors import Diagnostic, GrammarError, Place
+
+MOST_ERRORS = 100
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class Abandon(Exception):
+    """Gives up on a construct whose mistake has been reported. What depends on it gives up in silence."""
+
+
+class Report:
+    def __init__(self) -> None:
+        self.sources: dict[str, str] = {}
+        self.diagnostics: dict[Place, Diagnostic] = {}
+
+    def add(self, place: Place, message: str, suggestion: str = "") -> None:
+        """Keeps the first mistake at each place: a `def` or a `let` is checked again at every use."""
+        self.diagnostics.setdefault(place, Diagnostic(place=place, message=message, suggestion=suggestion))
+        if len(self.diagnostics) >= MOST_ERRORS:
+            raise self.error()
+
+    def abandon(self, place: Place, message: str, suggestion: str = "") -> Abandon:
+        self.add(place, message, suggestion)
+        return Abandon()
+
+    def fatal(self, place: Place, message: str, suggestion: str = "") -> GrammarError:
+        """A mistake after which checking cannot go on."""
+        self.add(place, message, suggestion)
+        return self.error()
+
+    def error(self) -> GrammarError:
+        order = {file: position for position, file in enumerate(self.sources)}
+        places = sorted(self.diagnostics, key=lambda place: (order[place.file], place.line, place.column))
+        return GrammarError([self.diagnostics[place] for place in places], self.sources)
+
+
+def each(check: Callable[[T], U], parts: Iterable[T]) -> list[U]:
+    """Checks every part, even after one fails, so that each reports its own mistakes."""
+    results, failed = [], False
+    for part in parts:
+        try:
+            results.append(check(part))
+        except Abandon:
+            failed = True
+    if failed:
+        raise Abandon
+    return results
+
+
+def did_you_mean(word: str, candidates: Iterable[str], otherwise: str = "") -> str:
+    by_folded = {candidate[:64].casefold(): candidate for candidate in candidates if candidate != word}
+    close = difflib.get_close_matches(word[:64].casefold(), by_folded, n=1)
+    return f"did you mean `{by_folded[close[0]]}`?" if close else otherwise
