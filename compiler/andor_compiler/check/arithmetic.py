@@ -68,7 +68,8 @@ def lift(site: Site, place: Place, operation: Callable[..., Value], *values: Val
         axes = common_axes(site, arrays, place)
 
         def at(indices: Indices) -> Value:
-            return again(*(element(v, axes, indices) if isinstance(v, Array) else v for v in values))
+            with site.unit.budget.nested(place):
+                return again(*(element(v, axes, indices) if isinstance(v, Array) else v for v in values))
 
         return Array(axes, at, any(array.unroll for array in arrays))
     return operation(*values)
@@ -83,7 +84,9 @@ def _combine_rows(site: Site, place: Place, join: Callable[[Value, Value], Value
         )
 
     def expand(product: Callable[[str, Indices], Scalar]) -> Scalar:
-        return scalar(site, join(*(v.expand(product) if isinstance(v, Row) else v for v in (a, b))), place)
+        with site.unit.budget.nested(place):
+            products = [value.expand(product) if isinstance(value, Row) else value for value in (a, b)]
+        return scalar(site, join(*products), place)
 
     return replace(rows[0], expand=expand)
 

@@ -1,13 +1,14 @@
 """Checks how lowered rules use cells: none is set twice, and no nested `or` loops over an outer array."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
 
 from andor_compiler.check.sizes import expressions
 from andor_compiler.check.values import extent
 from andor_compiler.check.wording import show, where
 from andor_compiler.graph.algebra import substitute, unguarded
-from andor_compiler.graph.expressions import Cell, Expr, Int, Reduce, Var, contains, variables, walk
+from andor_compiler.graph.expressions import Cell, Expr, Int, Reduce, Var, variables, walk
 from andor_compiler.graph.nodes import And, Call, If, Or, Plate, Rule, Set, Statement, children, descend
 from andor_compiler.syntax.report import Report
 from andor_runtime.errors import Place
@@ -15,12 +16,16 @@ from andor_runtime.errors import Place
 # What a rule sets is followed through calls only this far. The check is for the obvious cases.
 _DEEPEST_CALL = 4
 _MOST_CELLS = 64
+_LARGEST_INDEX = 64
 
 
 @dataclass(frozen=True)
 class Target:
     output: str
     indices: tuple[Expr, ...]
+
+    def given(self, values: Mapping[str, Expr]) -> "Target":
+        return Target(self.output, tuple(substitute(index, values) for index in self.indices))
 
     def __str__(self) -> str:
         return (
@@ -42,9 +47,8 @@ class SetOnce:
             self.summaries[rule.name, depth] = [
                 target
                 for target, _ in self._always(rule.body, depth)
-                if variables(*target.indices) <= parameters
-                and sum(1 for index in target.indices for _ in walk(index)) < _MOST_CELLS
-                and not any(contains(index, lambda node: isinstance(node, Cell)) for index in target.indices)
+                if _names(*target.indices) <= parameters
+                and sum(1 for index in target.indices for _ in walk(index)) <= _LARGEST_INDEX
             ][:_MOST_CELLS]
         return self.summaries[rule.name, depth]
 
@@ -56,13 +60,8 @@ class SetOnce:
             case Call() if depth < _DEEPEST_CALL:
                 rule = self.rules[statement.rule]
                 passed = {p.name: unguarded(a) for p, a in zip(rule.parameters, statement.args, strict=True)}
-                return [
-                    (
-                        Target(target.output, tuple(substitute(i, passed) for i in target.indices)),
-                        statement.place,
-                    )
-                    for target in dict.fromkeys(self._summary(rule, depth + 1))
-                ]
+                targets = dict.fromkeys(self._summary(rule, depth + 1))
+                return [(target.given(passed), statement.place) for target in targets]
             case And():
                 return [found for child in statement.body for found in self._always(child, depth)]
             case Or() | If() if children(statement):
@@ -70,26 +69,25 @@ class SetOnce:
                 return [found for found in first.items() if all(found[0] in other for other in others)]
         return []
 
-    def check(self, statement: Statement, outside: Mapping[Target, Place]) -> None:
+    def check(self, statement: Statement, outside: MutableMapping[Target, Place]) -> None:
         """`outside` has the cells that are set whenever the statement applies, by other statements."""
         match statement:
             case Set() | Call():
                 for target, place in self._always(statement):
                     if target in outside:
                         first, second = sorted((outside[target], place), key=lambda p: (p.line, p.column))
-                        self.report.add(
-                            second, f"{target} is set twice", f"it is also set {where(first, second)}"
-                        )
+                        suggestion = f"it is also set {where(first, second)}"
+                        self.report.add(second, f"{target} is set twice", suggestion)
             case And():
-                before = dict(outside)
                 always = [dict(self._always(child)) for child in statement.body]
-                every = {target: place for found in always for target, place in found.items()}
+                # Each cell is owned by the first statement that sets it, which does not clash with itself.
+                others = {target: place for found in always[::-1] for target, place in found.items()}
                 for child, found in zip(statement.body, always, strict=True):
-                    if children(child):
-                        self.check(child, {t: p for t, p in every.items() if t not in found} | before)
-                    else:
-                        self.check(child, before)
-                    before = before if not found else found | before
+                    own = {target: place for target, place in found.items() if others[target] is place}
+                    for target in own:
+                        del others[target]
+                    self.check(child, ChainMap(others, outside))
+                    others |= own
             case _:
                 if isinstance(statement, Plate):
                     self._check_turns(statement)

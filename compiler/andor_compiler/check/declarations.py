@@ -29,7 +29,7 @@ from andor_compiler.graph.algebra import ZERO
 from andor_compiler.graph.expressions import Entry, Expr, Int, Read, Size
 from andor_compiler.graph.nodes import Constant, Domain, Input, Range, SizeSource, Weight
 from andor_compiler.syntax import tree
-from andor_compiler.syntax.report import Abandon, did_you_mean
+from andor_compiler.syntax.report import Abandon, both, did_you_mean
 
 T = TypeVar("T")
 
@@ -162,11 +162,7 @@ class Declarations:
             case tree.Input():
                 return self._input(item)
             case tree.Output():
-                try:
-                    axes = domains.axes(self.site, item.axes)
-                finally:
-                    space = self._inhabited(domains.domain(self.site, item.domain), item.domain)
-                return Cells(item.name.text, axes, space)
+                return self._output(item)
             case tree.Weight():
                 return self._weight(item)
             case tree.Function():
@@ -187,10 +183,12 @@ class Declarations:
             self.constants[name] = table
         return value
 
-    def _inhabited(self, space: Space, term: tree.Term) -> Space:
+    def _output(self, item: tree.Output) -> Cells:
+        site = self.site
+        axes, space = both(lambda: domains.axes(site, item.axes), lambda: domains.domain(site, item.domain))
         if any(isinstance(length := extent(part), Int) and length.value <= 0 for part in ranges(space)):
-            raise self.site.abandon(term.place, "this domain is empty", "a range excludes its end")
-        return space
+            raise self.site.abandon(item.domain.place, "this domain is empty", "a range excludes its end")
+        return Cells(item.name.text, axes, space)
 
     def _domain(self, item: tree.Domain) -> Space:
         name = item.name.text

@@ -19,7 +19,7 @@ from andor_compiler.graph.algebra import FALSE, TRUE, apply, conjoin, negate, nu
 from andor_compiler.graph.expressions import Expr, Int, Operator, is_condition
 from andor_compiler.graph.nodes import Range
 from andor_compiler.syntax import tree
-from andor_compiler.syntax.report import Abandon, did_you_mean, each
+from andor_compiler.syntax.report import Abandon, both, did_you_mean, each
 from andor_runtime.errors import Place
 
 _MIRRORED = {">": "<", ">=": "<="}
@@ -204,10 +204,7 @@ def _subject(term: tree.Term) -> str:
 
 
 def _subscript(site: Site, term: tree.Subscript) -> Value:
-    try:
-        array = evaluate(site, term.array)
-    finally:
-        where = indices(site, term.indices)
+    array, where = both(lambda: evaluate(site, term.array), lambda: indices(site, term.indices))
     return subscript(site, array, where, _subject(term.array), term.place)
 
 
@@ -243,7 +240,7 @@ def _apply(site: Site, term: tree.Apply) -> Value:
         args = [Deferred(arg, site.scope) for arg in term.args]
         scope = {parameter.text: arg for parameter, arg in zip(function.parameters, args, strict=True)}
         used = {node.text for node in tree.walk(function.body) if isinstance(node, tree.Name)}
-        for parameter in scope.keys() - used:
+        for parameter in [parameter for parameter in scope if parameter not in used]:
             check_unused(site, scope[parameter].term)
         return evaluate(replace(site, scope=scope), function.body)
     if name.text in BUILT_IN:
@@ -266,7 +263,9 @@ def check_fields(site: Site, fields: int, place: Place) -> None:
 
 
 def _record(site: Site, term: tree.Record) -> Record:
-    record = Record(tuple(evaluate_all(site, term.fields)), term.names and site.unit.distinct(term.names))
+    record = Record(
+        tuple(evaluate_all(site, term.fields)), site.unit.distinct(term.names) if term.names else None
+    )
     for field, value in zip(term.fields, record.fields, strict=True):
         if isinstance(value, Array | Row):
             raise site.abandon(field.place, f"a field cannot be {describe(value)}")

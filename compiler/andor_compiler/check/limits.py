@@ -13,9 +13,11 @@ DEEPEST_IMPORT = 32
 DEEPEST_BLOCK = 32
 DEEPEST_EXPRESSION = 64
 LARGEST_EXPRESSION = 50_000  # Nodes of the IR.
+MOST_STATEMENTS = 2_000  # In one rule.
+MOST_RECURSIVE_CALLS = 256  # Among rules that all call each other.
 MOST_FIELDS = 64
 MOST_AXES = 32
-MOST_ENTRIES = 65_536  # Of a constant list.
+MOST_ENTRIES = 20_000  # Of a constant list.
 
 # Work is counted in visits to a node of the IR.
 _STEP = 10

@@ -26,19 +26,19 @@ def _check_given(declared: Declarations, start: Place) -> None:
         return is_open or isinstance(item, tree.Const | tree.Supplied) or declared.is_features(item.name.text)
 
     allowed = [name for name, item in declared.items.items() if may_be_given(item)]
-    for column, name in enumerate(declared.given):
+    for name in declared.given:
         if name in allowed or name in unit.unreadable:
             continue
         suggestion = "the caller gives constants, open domains and the vocabularies of `features` inputs"
         if symbol := unit.symbols.get(name):
             unit.report.add(
-                symbol.name.place, f"`{name}` is {symbol.kind.value} that cannot be given", suggestion
+                symbol.name.place,
+                f"`{name}` is {symbol.kind.value} whose value the caller cannot give",
+                suggestion,
             )
         else:
             message = f"`{name}` was given, but the grammar does not declare it"
-            # A report keeps one mistake for each place, and these have no place of their own.
-            place = start.model_copy(update={"length": -column})
-            unit.report.add(place, message, did_you_mean(name, allowed, suggestion))
+            unit.report.add(start, message, did_you_mean(name, allowed, suggestion))
 
 
 def _root(report: Report, items: Sequence[tree.Item], start: Place) -> tree.Rule | None:
@@ -68,12 +68,12 @@ def _lower_rules(unit: Unit, items: Sequence[tree.Item], root: tree.Rule | None)
             rules.append(rule)
             # A statement with a mistake may be the one that makes progress.
             calls += lowering.calls if lowering.is_complete else []
-    check_termination(rules, calls)
+    check_termination(unit.report, rules, calls)
     return rules
 
 
-def _check(report: Report, loader: Loader, given: Mapping[str, object], start: Place) -> Program:
-    unit, items = Unit(report), loader.items
+def _check(unit: Unit, loader: Loader, given: Mapping[str, object], start: Place) -> Program:
+    report, items = unit.report, loader.items
     declared = Declarations(unit, items, given)
     declared.define_all()
     _check_given(declared, start)
@@ -117,4 +117,8 @@ def read_program(
     loader.load(file, source)
     if not loader.complete:  # Any name might be declared in the missing file.
         raise report.error()
-    return _check(report, loader, given, start)
+    unit = Unit(report)
+    try:
+        return _check(unit, loader, given, start)
+    except RecursionError:  # The limits fit Python's stack one at a time, but the caller has used some of it.
+        raise report.fatal(unit.budget.statement or start, "this is nested too deeply") from None

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from andor_compiler.check import domains, names
 from andor_compiler.check.arrays import position
-from andor_compiler.check.evaluate import check_arity, check_unused, evaluate, indices, test
-from andor_compiler.check.limits import DEEPEST_BLOCK
+from andor_compiler.check.evaluate import check_arity, check_unused, evaluate, evaluate_all, indices, test
+from andor_compiler.check.limits import DEEPEST_BLOCK, MOST_STATEMENTS
 from andor_compiler.check.outputs import declared_outputs
 from andor_compiler.check.ranges import confine, depends_on
 from andor_compiler.check.scalars import scalar
@@ -20,7 +19,7 @@ from andor_compiler.graph.algebra import FALSE, TRUE, conjoin, negate, substitut
 from andor_compiler.graph.expressions import Cell, Expr, Int, Op, Read, Var, contains
 from andor_compiler.graph.nodes import And, Range, Variable
 from andor_compiler.syntax import tree
-from andor_compiler.syntax.report import Abandon, did_you_mean, each
+from andor_compiler.syntax.report import Abandon, both, did_you_mean, each
 from andor_runtime.errors import Place
 
 
@@ -36,6 +35,7 @@ class Body:
         is_new = self.site.unit.is_new(name, self.declared.get(name.text))
         self.declared.setdefault(name.text, name)
         value = names.cell_values(meaning) if isinstance(meaning, Cells) else meaning
+        self.site.unit.budget.spend(len(self.site.scope) // 10, name.place)
         self.site = self.site.binding(name.text, value if is_new else None)
 
     def declare(self, name: tree.Word, space: Space, axes: tuple[Space, ...] = ()) -> list[Variable]:
@@ -108,6 +108,9 @@ class RuleLowering:
 
     def rule(self) -> nodes.Rule:
         rule, body = self.own.rule, self.own.body
+        if sum(isinstance(node, tree.Statement) for node in tree.walk(*rule.block.body)) > MOST_STATEMENTS:
+            message = f"this rule has more than {MOST_STATEMENTS:,} statements"
+            raise body.site.unit.report.fatal(rule.name.place, message, "use loops, or split it")
         lowered: nodes.Statement
         if rule.block.connective.text == "and":
             lowered = self._and(body, rule.block.body, rule.block.place)
@@ -205,10 +208,8 @@ class RuleLowering:
 
     def _set(self, site: Site, statement: tree.Set) -> nodes.Set:
         cells, place = names.output(site, statement.output), statement.value.place
-        try:
-            cell = indices(site, statement.indices)
-        finally:
-            fields = domains.conform(site, evaluate(site, statement.value), cells.space, place, "a set value")
+        cell, given = both(lambda: indices(site, statement.indices), lambda: evaluate(site, statement.value))
+        fields = domains.conform(site, given, cells.space, place, "a set value")
         subject, axes = f"`{cells.name}`", ranges(*cells.axes)
         if len(cell) != len(axes):
             message = f"{subject} takes {count(len(axes), 'index', 'indices')}, but has {len(cell)} here"
@@ -234,10 +235,7 @@ class RuleLowering:
         )
 
     def _call(self, site: Site, call: tree.Call) -> nodes.Call:
-        try:
-            callee = self._callee(site, call.rule)
-        finally:
-            values = each(partial(evaluate, site), call.args)
+        callee, values = both(lambda: self._callee(site, call.rule), lambda: evaluate_all(site, call.args))
         check_arity(site, call.rule, len(callee.spaces), len(values))
 
         def conform(number: int) -> list[tuple[Scalar, Place]]:

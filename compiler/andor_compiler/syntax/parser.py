@@ -57,9 +57,9 @@ def _slips(tokens: Sequence[Token]) -> Iterator[tuple[Token, str, str]]:
 
 
 def _acceptable(start: Sequence[Token], depth: int) -> set[str]:
-    """What may follow the start of a statement. The parser that refused a token has reduced too far to say."""
+    """What may follow the start of a statement. A parser that has refused a token has reduced too far."""
     try:
-        return set(_after(start, min(depth, 2)).accepts())
+        return set(_after(start, min(depth, 2)).accepts())  # type: ignore[no-untyped-call]
     except UnexpectedToken:  # It starts by closing a block that the stand-in openings lack.
         return {END}
 

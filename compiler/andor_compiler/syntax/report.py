@@ -19,11 +19,12 @@ class Abandon(Exception):
 class Report:
     def __init__(self) -> None:
         self.sources: dict[str, str] = {}
-        self.diagnostics: dict[Place, Diagnostic] = {}
+        self.diagnostics: dict[tuple[Place, str], Diagnostic] = {}
 
     def add(self, place: Place, message: str, suggestion: str = "") -> None:
-        """Keeps the first mistake at each place: a `def` or a `let` is checked again at every use."""
-        self.diagnostics.setdefault(place, Diagnostic(place=place, message=message, suggestion=suggestion))
+        """Keeps each mistake once, though a `def` or a `let` is checked again at every use."""
+        diagnostic = Diagnostic(place=place, message=message, suggestion=suggestion)
+        self.diagnostics.setdefault((place, message), diagnostic)
         if len(self.diagnostics) >= MOST_ERRORS:
             raise self.error()
 
@@ -38,8 +39,10 @@ class Report:
 
     def error(self) -> GrammarError:
         order = {file: position for position, file in enumerate(self.sources)}
-        places = sorted(self.diagnostics, key=lambda place: (order[place.file], place.line, place.column))
-        return GrammarError([self.diagnostics[place] for place in places], self.sources)
+        found = sorted(
+            self.diagnostics.values(), key=lambda d: (order[d.place.file], d.place.line, d.place.column)
+        )
+        return GrammarError(found, self.sources)
 
 
 def each(check: Callable[[T], U], parts: Iterable[T]) -> list[U]:
@@ -53,6 +56,16 @@ def each(check: Callable[[T], U], parts: Iterable[T]) -> list[U]:
     if failed:
         raise Abandon
     return results
+
+
+def both(first: Callable[[], T], second: Callable[[], U]) -> tuple[T, U]:
+    """`each`, for two checks of different types."""
+    try:
+        result = first()
+    except Abandon:
+        second()
+        raise
+    return result, second()
 
 
 def did_you_mean(word: str, candidates: Iterable[str], otherwise: str = "") -> str:

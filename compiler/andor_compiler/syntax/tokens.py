@@ -58,7 +58,7 @@ class _Layout:
                     self.end(token)
             case "\n" | ";":
                 self.end(token)
-            case "{" if self.statement == "domain" or previous in ("=", "in"):
+            case "{" if self.statement in ("domain", "output", "var") or previous in ("=", "in"):
                 self.bracket(retag("_MEMBERS", token))
             case "{":
                 self.close_brackets()
