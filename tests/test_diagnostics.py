@@ -53,9 +53,7 @@ def test_a_mistake_in_a_def_or_a_let_is_reported_once():
 
 
 def test_a_declaration_with_a_syntax_error_does_not_make_its_uses_errors():
-    source = (
-        "input x real[n]\nweight w[n\nand R { for t in 0..n { score w[t] * x[t] }; Part() }\nand Part { ? }"
-    )
+    source = "input x real[n]\nweight w[n\nand R { for t in 0..n { score w[t] * x[t] }; Part() }\nand Part { ? }"
     assert [d.place.line for d in refusal(source).diagnostics] == [1, 2, 4]
 
 

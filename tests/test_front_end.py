@@ -123,18 +123,13 @@ def test_a_guard_rules_out_choices_and_blames_data(body, is_fault):
 
 
 def test_a_product_of_rows_distributes():
-    rows = [
-        Dot(name="emit", features="words", split=1, args=(i, Var(name="p")))
-        for i in (Var(name="a"), Int(value=0))
-    ]
+    rows = [Dot(name="emit", features="words", split=1, args=(i, Var(name="p"))) for i in (Var(name="a"), Int(value=0))]
     assert value("words[p] @ (emit[a] - emit[0])") == Op(op="-", args=tuple(rows))
 
 
 def test_arrays_are_reduced_and_literals_unrolled():
     assert len(lowered("score x @ x", Reduce)) == 1
-    assert [entry.args for entry in lowered("score w @ [a, p, 2]", Entry)] == [
-        (Int(value=i),) for i in range(3)
-    ]
+    assert [entry.args for entry in lowered("score w @ [a, p, 2]", Entry)] == [(Int(value=i),) for i in range(3)]
     assert value("Parent[a]") == Read(name="Parent", integer=True, args=(Var(name="a"),))
 
 

@@ -1,0 +1,1 @@
+"""Compiles `.andor` grammars to Numba source: syntax -> check -> graph -> plan -> loops -> emit."""

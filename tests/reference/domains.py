@@ -48,9 +48,7 @@ class Records:
     def __init__(self, fields):
         self.names, self.fields = tuple(fields), list(fields.values())
         self.axes = flat_axes(self.fields)
-        self.values = [
-            Record(row, self.names) for row in itertools.product(*(field.values for field in self.fields))
-        ]
+        self.values = [Record(row, self.names) for row in itertools.product(*(field.values for field in self.fields))]
 
     def admit(self, value):
         row = tuple(field.admit(part) for field, part in zip(self.fields, parts(value), strict=True))

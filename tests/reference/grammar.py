@@ -84,9 +84,7 @@ class Grammar:
 
     def allowed(self, example, annotation, unset, partial):
         forms = self.forms(example)
-        return {
-            name: form.allowed((annotation or {}).get(name), unset, partial) for name, form in forms.items()
-        }
+        return {name: form.allowed((annotation or {}).get(name), unset, partial) for name, form in forms.items()}
 
     def agreeing(self, example, derivations, annotation, unset=UNSET, partial=Partial):
         allowed = self.allowed(example, annotation, unset, partial)

@@ -50,6 +50,5 @@ class OutputLoss:
 
     def against(self, guess, allowed):
         return sum(
-            min(self.cell(index, guess.get(index), truth) for truth in truths)
-            for index, truths in allowed.items()
+            min(self.cell(index, guess.get(index), truth) for truth in truths) for index, truths in allowed.items()
         )

@@ -58,9 +58,7 @@ def lift(site: Site, place: Place, operation: Callable[..., Value], *values: Val
     if records := [value for value in values if isinstance(value, Record)]:
         size, names = len(records[0].fields), next((record.names for record in records if record.names), None)
         columns = [
-            as_record(site, value, size, names, place).fields
-            if isinstance(value, Record | Array)
-            else (value,) * size
+            as_record(site, value, size, names, place).fields if isinstance(value, Record | Array) else (value,) * size
             for value in values
         ]
         return Record(tuple(map(again, *columns)), names)
@@ -79,9 +77,7 @@ def _combine_rows(site: Site, place: Place, join: Callable[[Value, Value], Value
     """Joins two rows, or a row and a scalar, by joining their products with whatever `@` brings."""
     rows = [value for value in (a, b) if isinstance(value, Row)]
     if len({(row.features, row.weighted) for row in rows}) > 1:
-        raise site.abandon(
-            place, f"cannot combine {describe(a)} with {describe(b)}", "multiply them with `@`"
-        )
+        raise site.abandon(place, f"cannot combine {describe(a)} with {describe(b)}", "multiply them with `@`")
 
     def expand(product: Callable[[str, Indices], Scalar]) -> Scalar:
         with site.unit.budget.nested(place):

@@ -155,9 +155,7 @@ def _product(site: Site, place: Place, a: Value, b: Value) -> Scalar:
         return operate(site, "*", place, a, b)
     if not (isinstance(a, Row) and isinstance(b, Row) and a.weighted != b.weighted):
         message = f"cannot apply `@` to {describe(a)} and {describe(b)}"
-        raise site.abandon(
-            place, message, "a weight meets a `features` input `x` on an axis of that name: `w[x]`"
-        )
+        raise site.abandon(place, message, "a weight meets a `features` input `x` on an axis of that name: `w[x]`")
     weights, features = (a, b) if a.weighted else (b, a)
     if weights.features != features.features:
         message = f"these weights are for the features of `{weights.features}`, not of `{features.features}`"

@@ -28,9 +28,7 @@ class Target:
         return Target(self.output, tuple(substitute(index, values) for index in self.indices))
 
     def __str__(self) -> str:
-        return (
-            f"`{self.output}[{', '.join(map(show, self.indices))}]`" if self.indices else f"`{self.output}`"
-        )
+        return f"`{self.output}[{', '.join(map(show, self.indices))}]`" if self.indices else f"`{self.output}`"
 
 
 class SetOnce:
@@ -106,9 +104,7 @@ class SetOnce:
             found += self._always(body)
             # An inner loop with the same bounds on every turn repeats its cells too.
             bodies += [
-                s.body
-                for s in body.body
-                if isinstance(s, Plate) and varying.isdisjoint(_names(*expressions(s)))
+                s.body for s in body.body if isinstance(s, Plate) and varying.isdisjoint(_names(*expressions(s)))
             ]
         for target, place in found:
             if varying.isdisjoint(_names(*target.indices)):
@@ -124,9 +120,7 @@ def _loops_over_outer_arrays(block: Or) -> Iterator[tuple[Cell, Place]]:
     inside = list(descend(block))
     own = {variable.name for s in inside if isinstance(s, And) for variable in s.variables}
     parts = [(node, s.place) for s in inside for expr in expressions(s) for node in walk(expr)]
-    counters = {
-        node.counter for node in (*inside, *(n for n, _ in parts)) if isinstance(node, Plate | Reduce)
-    }
+    counters = {node.counter for node in (*inside, *(n for n, _ in parts)) if isinstance(node, Plate | Reduce)}
     for node, place in parts:
         if isinstance(node, Cell) and node.name not in own and not counters.isdisjoint(variables(node)):
             yield node, place

@@ -56,9 +56,7 @@ def _check_numbers(site: Site, name: tree.Word, value: Value) -> None:
 def _nested(site: Site, name: tree.Word, entries: Sequence[Value], shape: Sequence[int]) -> Array:
     if len(shape) > 1:
         step = len(entries) // shape[0]
-        entries = [
-            _nested(site, name, entries[i : i + step], shape[1:]) for i in range(0, len(entries), step)
-        ]
+        entries = [_nested(site, name, entries[i : i + step], shape[1:]) for i in range(0, len(entries), step)]
     return vector(site, entries, name.place)
 
 
@@ -82,9 +80,7 @@ def settle(site: Site, name: tree.Word, value: Value) -> tuple[Value, Constant |
     integers = [entry.value for entry in numbers if isinstance(entry, Int)]
     is_integer = len(integers) == len(numbers)
     if is_integer:
-        site.unit.entries[name.text] = Range(
-            start=Int(value=min(integers)), stop=Int(value=max(integers) + 1)
-        )
+        site.unit.entries[name.text] = Range(start=Int(value=min(integers)), stop=Int(value=max(integers) + 1))
 
     def at(indices: Indices) -> Value:
         if all(isinstance(index, Int) for index in indices):

@@ -199,7 +199,9 @@ class Declarations:
             case tree.Members(names=members):
                 stop = Int(value=len(members))
             case term:
-                return domains.domain(self.site, term)
+                space = domains.domain(self.site, term)
+                self.unit.domains[name] = Domain(name=name, fields=tuple(ranges(space)))
+                return space
         return Range(start=ZERO, stop=stop, domain=name)
 
     def _type(self, word: tree.Word, allowed: Sequence[str]) -> Literal["real", "int", "bool"]:
@@ -213,9 +215,7 @@ class Declarations:
             self.unit.entries[name] = BOOL
 
         def at(indices: Indices) -> Value:
-            return Scalar(
-                Read(name=name, integer=type != "real", args=indices), "bool" if type == "bool" else None
-            )
+            return Scalar(Read(name=name, integer=type != "real", args=indices), "bool" if type == "bool" else None)
 
         return indexed(axes, at)
 

@@ -145,9 +145,7 @@ def _connective(site: Site, chain: tree.Chain, as_test: bool) -> Value:
         nonlocal site
         if reached and reached[-1][1] == FALSE:
             return check_unused(site, operand)
-        value = (
-            Scalar(test(site, operand)) if as_test else scalar(site, evaluate(site, operand), operand.place)
-        )
+        value = Scalar(test(site, operand)) if as_test else scalar(site, evaluate(site, operand), operand.place)
         holds = condition(site, value, operand.place)
         reached.append((value, holds if is_and else negate(holds)))
         site = site.assuming(reached[-1][1])
@@ -246,9 +244,7 @@ def _apply(site: Site, term: tree.Apply) -> Value:
     if name.text in BUILT_IN:
         return built_in(site, name, evaluate_all(site, term.args))
     if names.is_known(site, name.text):
-        raise site.abandon(
-            name.place, f"`{name.text}` is not a function", f"to index, write `{name.text}[…]`"
-        )
+        raise site.abandon(name.place, f"`{name.text}` is not a function", f"to index, write `{name.text}[…]`")
     raise names.unknown(site, name, "function")
 
 
@@ -263,9 +259,7 @@ def check_fields(site: Site, fields: int, place: Place) -> None:
 
 
 def _record(site: Site, term: tree.Record) -> Record:
-    record = Record(
-        tuple(evaluate_all(site, term.fields)), site.unit.distinct(term.names) if term.names else None
-    )
+    record = Record(tuple(evaluate_all(site, term.fields)), site.unit.distinct(term.names) if term.names else None)
     for field, value in zip(term.fields, record.fields, strict=True):
         if isinstance(value, Array | Row):
             raise site.abandon(field.place, f"a field cannot be {describe(value)}")

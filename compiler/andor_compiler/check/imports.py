@@ -19,7 +19,8 @@ Resolver: TypeAlias = Callable[[str, str], tuple[str, str]]
 LIBRARY = "<library>/"
 
 
-def _library() -> list[str]:
+def library() -> list[str]:
+    """The file names of the grammars that come with andor."""
     return sorted(entry.name for entry in files("andor_grammars").iterdir() if entry.name.endswith(".andor"))
 
 
@@ -32,7 +33,7 @@ def resolve_on_disk(importing_file: str, name: str) -> tuple[str, str]:
                 return path.as_posix(), opened.read(2 * MOST_CHARACTERS)
     except UnicodeError as error:
         raise OSError(errno.EILSEQ, "it is not UTF-8 text") from error
-    if (entry := os.path.normpath(name)) in _library():
+    if (entry := os.path.normpath(name)) in library():
         return LIBRARY + entry, files("andor_grammars").joinpath(entry).read_text(encoding="utf-8-sig")
     raise FileNotFoundError(errno.ENOENT, "there is no such file, here or in the library")
 
@@ -69,7 +70,7 @@ class Loader:
             key, source = self.resolve(file, name.text)
         except OSError as error:
             message = f"cannot import `{name.text}`: {error.strerror or error}"
-            self.report.add(name.place, message, did_you_mean(name.text, _library()))
+            self.report.add(name.place, message, did_you_mean(name.text, library()))
             self.complete = False
             return
         # The main file's key is as the caller typed it, which may not be the shortest way.

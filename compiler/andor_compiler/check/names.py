@@ -117,9 +117,7 @@ def _declared(site: Site, name: str, place: Place) -> Meaning:
         message = f"the output `{name}` is `set`, so it cannot be read"
         raise site.abandon(place, message, "choose the value with a `var`, then read that and `set` it")
     if not site.frame.is_root:
-        raise site.abandon(
-            place, f"only the root rule may read the output `{name}`", "pass it as an argument"
-        )
+        raise site.abandon(place, f"only the root rule may read the output `{name}`", "pass it as an argument")
     return cell_values(meaning)
 
 

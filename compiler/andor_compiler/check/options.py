@@ -40,9 +40,7 @@ def flag(site: Site, name: str, term: tree.Term) -> bool:
 def _unseen(site: Site, term: tree.Term) -> Literal["zero", "forbid"]:
     word = term.text if isinstance(term, tree.Name | tree.Text) else ""
     if word not in ("zero", "forbid"):
-        raise site.abandon(
-            term.place, "`unseen` must be `zero` or `forbid`", did_you_mean(word, ("zero", "forbid"))
-        )
+        raise site.abandon(term.place, "`unseen` must be `zero` or `forbid`", did_you_mean(word, ("zero", "forbid")))
     return "zero" if word == "zero" else "forbid"
 
 

@@ -32,9 +32,7 @@ def _loss(site: Site, loss: tree.Loss) -> Loss:
     # A record axis may have one index, or one for each field.
     axes = cells.axes if len(loss.indices) == len(cells.axes) else ranges(*cells.axes)
     if len(loss.indices) != len(axes):
-        message = (
-            f"`{cells.name}` takes {count(len(axes), 'index', 'indices')}, but has {len(loss.indices)} here"
-        )
+        message = f"`{cells.name}` takes {count(len(axes), 'index', 'indices')}, but has {len(loss.indices)} here"
         raise site.abandon(loss.output.place, message, "name one index for each axis: `loss y[t] = …`")
     indices: tuple[str, ...] = ()
     for name, axis in zip(site.unit.distinct(loss.indices), axes, strict=True):
@@ -50,9 +48,7 @@ def _loss(site: Site, loss: tree.Loss) -> Loss:
 
     parts = (inner, loss.value), (site, options.get("missed")), (site, options.get("extra"))
     value, missed, extra = each(lower, parts)
-    return Loss(
-        indices=indices, guess=guess, truth=truth, value=value, missed=missed, extra=extra, place=loss.place
-    )
+    return Loss(indices=indices, guess=guess, truth=truth, value=value, missed=missed, extra=extra, place=loss.place)
 
 
 def lower_outputs(unit: Unit, losses: Sequence[tree.Loss]) -> tuple[Output, ...]:

@@ -138,9 +138,7 @@ class RuleLowering:
     def _or(self, site: Site, block: tree.Block) -> nodes.Or:
         report = site.unit.report
         if not block.body:
-            report.add(
-                block.place, "this `or` has no alternatives", "an alternative that does nothing is `and {}`"
-            )
+            report.add(block.place, "this `or` has no alternatives", "an alternative that does nothing is `and {}`")
         strays = [statement for statement in block.body if not isinstance(statement, tree.Call | tree.Block)]
         if strays:
             report.add(strays[0].place, "an alternative must be a call or a block", "wrap it in `and { … }`")
@@ -215,9 +213,7 @@ class RuleLowering:
             message = f"{subject} takes {count(len(axes), 'index', 'indices')}, but has {len(cell)} here"
             raise site.abandon(statement.output.place, message, "a `set` gives one cell its value")
         if window := next((index for index in cell if index.stop), None):
-            raise site.abandon(
-                window.place, "a `set` gives one cell its value", "loop over the cells with `for`"
-            )
+            raise site.abandon(window.place, "a `set` gives one cell its value", "loop over the cells with `for`")
         args = [position(site, index, axis, subject) for index, axis in zip(cell, axes, strict=True)]
         for value, bounds in zip(fields, ranges(cells.space), strict=True):
             args.append(confine(site, value, bounds, place, f"the value set in {subject}", is_index=False))
@@ -230,9 +226,7 @@ class RuleLowering:
             raise Abandon
         if symbol := site.unit.symbols.get(name.text):
             raise site.abandon(name.place, f"`{name.text}` is {symbol.kind.value}, not a rule")
-        raise site.abandon(
-            name.place, f"unknown rule `{name.text}`", did_you_mean(name.text, self.signatures)
-        )
+        raise site.abandon(name.place, f"unknown rule `{name.text}`", did_you_mean(name.text, self.signatures))
 
     def _call(self, site: Site, call: tree.Call) -> nodes.Call:
         callee, values = both(lambda: self._callee(site, call.rule), lambda: evaluate_all(site, call.args))
@@ -242,9 +236,7 @@ class RuleLowering:
             space, place = callee.spaces[number], call.args[number].place
             if space is None:
                 raise Abandon
-            return [
-                (leaf, place) for leaf in domains.conform(site, values[number], space, place, "an argument")
-            ]
+            return [(leaf, place) for leaf in domains.conform(site, values[number], space, place, "an argument")]
 
         fields = [leaf for group in each(conform, range(len(values))) for leaf in group]
         args: dict[str, Expr] = {}

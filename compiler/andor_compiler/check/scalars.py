@@ -135,9 +135,7 @@ def select(site: Site, test: Expr, a: Value, b: Value, place: Place) -> Scalar |
         return Label(lambda domain: scalar(site, select(site, test, a.within(domain), b, place), place))
     first, second = alike(site, a, b, place)
     expr = site.unit.budget.admit(apply("if", test, first.expr, second.expr), place)
-    return Scalar(
-        expr, first.domain if first.domain == second.domain else None, first.weighted or second.weighted
-    )
+    return Scalar(expr, first.domain if first.domain == second.domain else None, first.weighted or second.weighted)
 
 
 def fold(join: Callable[[T, T], T], parts: Sequence[T]) -> T:

@@ -45,9 +45,7 @@ def expressions(statement: nodes.Statement) -> list[Expr]:
     return []
 
 
-def _needed_to_predict(
-    declared: Declarations, rules: Iterable[nodes.Rule]
-) -> Iterator[tuple[Place, list[Expr]]]:
+def _needed_to_predict(declared: Declarations, rules: Iterable[nodes.Rule]) -> Iterator[tuple[Place, list[Expr]]]:
     for name, symbol in declared.unit.symbols.items():
         array = declared.weights.get(name) or declared.constants.get(name) or declared.inputs.get(name)
         if array and name not in declared.unit.loss_only:

@@ -24,9 +24,7 @@ class CallSite:
     def step(self) -> Step:
         args = tuple(map(unguarded, self.call.args))
         self.site.unit.budget.begin(self.call.place)
-        return Step(
-            self.caller, self.call.rule, args, known(self.site, args, self.call.place, self.site.required())
-        )
+        return Step(self.caller, self.call.rule, args, known(self.site, args, self.call.place, self.site.required()))
 
 
 def _report_cycle(report: Report, cycle: Sequence[CallSite]) -> None:
@@ -53,7 +51,5 @@ def check_termination(report: Report, rules: Iterable[Rule], calls: Sequence[Cal
         if len(sites) > MOST_RECURSIVE_CALLS:
             message = f"this recursion has more than {MOST_RECURSIVE_CALLS} calls"
             report.add(sites[0].call.place, message, "let one rule with a parameter stand for several")
-        elif cycle := stuck_cycle(
-            {name: parameters[name] for name in groups[number]}, [s.step() for s in sites]
-        ):
+        elif cycle := stuck_cycle({name: parameters[name] for name in groups[number]}, [s.step() for s in sites]):
             _report_cycle(report, [sites[position] for position in cycle])

@@ -88,7 +88,14 @@ class Affine:
             parts.insert(0, (Int(value=self.constant), 1))
         elif self.constant:
             parts.append((Int(value=abs(self.constant)), self.constant))
-        total = parts[0][0]
-        for part, sign in parts[1:]:
-            total = Op(op="+" if sign > 0 else "-", args=(total, part))
-        return total
+        return _signed_sum(parts)
+
+
+def _signed_sum(parts: list[tuple[Expr, int]]) -> Expr:
+    """The first part's sign is positive. A long sum is halved, so that recursion on it stays shallow."""
+    if len(parts) == 1:
+        return parts[0][0]
+    cut = len(parts) // 2 if len(parts) > 8 else len(parts) - 1
+    sign = 1 if parts[cut][1] > 0 else -1
+    rest = _signed_sum([(part, own * sign) for part, own in parts[cut:]])
+    return Op(op="+" if sign > 0 else "-", args=(_signed_sum(parts[:cut]), rest))

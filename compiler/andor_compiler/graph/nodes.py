@@ -138,10 +138,11 @@ class SizeSource(Node):
 
 
 class Domain(Node):
-    """A listed domain, or an open one if `members` is None."""
+    """Listed if it has `members`; a range or records if it has `fields`; else open."""
 
     name: str
     members: tuple[str, ...] | None = None
+    fields: tuple[Range, ...] = ()
 
 
 class Constant(Node):

@@ -39,9 +39,7 @@ class Report:
 
     def error(self) -> GrammarError:
         order = {file: position for position, file in enumerate(self.sources)}
-        found = sorted(
-            self.diagnostics.values(), key=lambda d: (order[d.place.file], d.place.line, d.place.column)
-        )
+        found = sorted(self.diagnostics.values(), key=lambda d: (order[d.place.file], d.place.line, d.place.column))
         return GrammarError(found, self.sources)
 
 

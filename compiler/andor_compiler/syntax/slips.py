@@ -101,9 +101,7 @@ def _suggestion(before: Sequence[Token], token: Token, acceptable: Set[str]) -> 
     return _FORMS.get(first, "")
 
 
-def explain(
-    statement: Sequence[Token], position: int, acceptable: Set[str], in_rule: bool
-) -> tuple[Token, str, str]:
+def explain(statement: Sequence[Token], position: int, acceptable: Set[str], in_rule: bool) -> tuple[Token, str, str]:
     """The token to blame, a message and a suggestion, given that `statement[position]` was refused."""
     first, token = statement[0], statement[position]
     if token.type == "STRAY":

@@ -1,0 +1,1 @@
+"""Kernels that are written by hand, once, and that generated code is built from."""

@@ -1,0 +1,1 @@
+"""Criteria, regularisers and solvers. They know a flat vector of weights, and nothing of grammars."""

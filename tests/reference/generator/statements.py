@@ -60,9 +60,7 @@ class Statements(Expressions):
 
     def variable(self, scope):
         integers = scope.where("int")
-        kind = self.weighted(
-            (5, self.pick(*self.kinds)), (1, POSITION), (0.5, FENCE), (integers and 2, INTEGER)
-        )
+        kind = self.weighted((5, self.pick(*self.kinds)), (1, POSITION), (0.5, FENCE), (integers and 2, INTEGER))
         domain = kind.text
         if kind == INTEGER:
             forms = "{0}..{0} + 2", "{0} - 1..{0} + 1", "0..{0} + 1", "{0}..n", "{0} + 1..n + 1"
@@ -142,9 +140,7 @@ class Statements(Expressions):
         parameters = [term for term in scope.where("int", is_chosen=True) if not term.varies]
         starts = [term for term in parameters if FENCE.covers(term.kind)]
         start = self.recent(starts) if starts and self.chance(0.7) else None
-        length = (
-            self.pick(f"n - {grouped(start)}", start.text) if start else self.pick("n", "n", "n", "n", "3")
-        )
+        length = self.pick(f"n - {grouped(start)}", start.text) if start else self.pick("n", "n", "n", "n", "3")
         lines, arrays = [], []
         for _ in range(self.pick(1, 1, 1, 1, 2)):
             kind = self.pick(*self.kinds)

@@ -1,0 +1,198 @@
+"""Prints the loop IR as Python functions for Numba."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from andor_compiler.emit.expressions import ExpressionPrinter, Text
+from andor_compiler.emit.names import Names
+from andor_compiler.graph.algebra import ONE, subtract
+from andor_compiler.graph.expressions import Expr, Int, Op, Read, Reduce, Size, Var, is_integer, variables, walk
+from andor_compiler.loops.ir import (
+    Apply,
+    Assign,
+    Buffer,
+    Do,
+    Field,
+    Load,
+    Local,
+    Loop,
+    Quote,
+    Statement,
+    Value,
+    When,
+    Width,
+)
+from andor_compiler.loops.kernels import Kernel
+from andor_compiler.loops.storage import Storage
+
+INDENT = "    "
+_LONGEST_FUNCTION = 120  # Lines. Numba's time grows faster than a function's length.
+_DEEPEST_NEST = 18  # CPython refuses more than 20 nested loops.
+_SECOND_COPIES = ("counts", "support", "gradient", "terms", "marginals")  # Arenas that their buffers are named for.
+_EMPTY = {"sum": "0", "min": "inf", "max": "-inf"}
+
+
+class TooDeep(Exception):
+    """A nest of loops that Python cannot compile."""
+
+
+class FunctionPrinter(ExpressionPrinter):
+    """Prints the functions of one module. `helpers` and `widths` collect what they refer to."""
+
+    def __init__(self, storage: Storage, names: Names, quotes: Mapping[str, list[str]]) -> None:
+        super().__init__()
+        self._storage, self._module, self._quotes = storage, names, quotes
+        self._sizes = list(storage.setting.sizes)
+        for size in self._sizes:
+            names.new(Size(name=size), size)
+        self._scope = names
+        self._needs: dict[str, str] = {}
+        self._quoted: list[str] = []
+        self.helpers: dict[Expr, list[str]] = {}
+        self.widths: dict[str, Expr | None] = {}
+
+    def atom(self, expr: Expr) -> Text:
+        match expr:
+            case Var(name=name):
+                return Text(self._scope.find(name) or "")
+            case Size(name=name):
+                self.used.add("size")
+                return self._need(expr, name, f"size(frame.layout, {self._sizes.index(name)})")
+            case Read(name=name):
+                array = self._storage.data[name]
+                buffer = Buffer(array, "inputs" if array.role == "input" else "constants")
+                return self.value(Load(buffer, expr.args or (Int(value=0),)))
+        assert isinstance(expr, Reduce)
+        return self._reduction(expr)
+
+    def _need(self, key: Any, text: str, definition: str) -> Text:
+        name = self._module.get(key, text)
+        self._needs[name] = definition
+        return Text(name)
+
+    def _buffer(self, buffer: Buffer) -> Text:
+        array, arena = buffer.array, buffer.arena
+        opener, base = "table", f"frame.{arena}"
+        if array.role in ("input", "constant"):
+            opener, base = "integers" if array.integer else "reals", f"address(frame.{arena}, {array.number})"
+            self.used.add("address")
+        self.used.add(opener)
+        definition = f"{opener}({base}, frame.layout, {array.number}, {len(array.axes)})"
+        return self._need(buffer, f"{array.name}_{arena}" if arena in _SECOND_COPIES else array.name, definition)
+
+    def _reduction(self, expr: Reduce) -> Text:
+        """A function of its own, so that it runs only if the expression around it needs it."""
+        free = sorted(variables(expr))
+        name = self._module.get(expr, f"{expr.op}_over_{expr.counter}")
+        args = ["frame", *(self.atom(Var(name=variable)).code for variable in free)]
+        if expr not in self.helpers:
+            saved = self._scope, self._needs
+            self._scope, self._needs = self._module.inner(), {}
+            parameters = ", ".join(["frame", *(self._scope.new(variable, variable) for variable in free)])
+            counter, total = self._scope.new(expr.counter, expr.counter), self._scope.new((), "result")
+            start, stop, body = (self.number(arg).code for arg in expr.args)
+            loop = f"for {counter} in range({start}, {stop}):"
+            if expr.op == "all":
+                lines = [loop, f"{INDENT}if not {body}:", f"{INDENT * 2}return False", "return True"]
+            else:
+                step = self.call(self.function("+" if expr.op == "sum" else expr.op), [Text(total), Text(body, 0)])
+                empty = _EMPTY[expr.op].replace("inf", "2**62") if is_integer(expr) else _EMPTY[expr.op]
+                self.used.add("inf")
+                lines = [f"{total} = {empty}", loop, f"{INDENT}{total} = {step.code}", f"return {total}"]
+            self.used.add("helper")
+            self.helpers[expr] = ["@helper", f"def {name}({parameters}):", *self._function_body(lines)]
+            self._scope, self._needs = saved
+        return Text(f"{name}({', '.join(args)})")
+
+    def value(self, value: Value) -> Text:
+        match value:
+            case Load():
+                indices = ", ".join(self.number(index).code for index in value.indices)
+                return Text(f"{self._buffer(value.buffer).code}[{indices}]")
+            case Buffer():
+                return self._buffer(value)
+            case Local(name=name):
+                return Text(self._scope.get(name, name))
+            case Field(name=name):
+                return Text(f"frame.{name}" if name else "frame")
+            case Width(extent=extent):
+                words = [
+                    str(n.value) if isinstance(n, Int) else n.name
+                    for n in walk(extent or ONE)
+                    if isinstance(n, Int | Size)
+                ]
+                name = self._module.get(value, "_".join(["LANES", *words]) if extent else "LANES")
+                self.widths[name] = extent
+                return Text(name)
+            case Apply(function="block", args=(buffer, *indices_)):
+                at = "".join(f"{self.value(index).code}, " for index in indices_).removesuffix(" ")
+                return self.call("block", [self.value(buffer), Text(f"({at})")])
+            case Apply():
+                return self.call(value.function, [self.value(arg) for arg in value.args])
+        return self.number(value)
+
+    def _lines(self, statements: Sequence[Statement], depth: int = 0) -> Iterator[str]:
+        for statement in statements:
+            match statement:
+                case Quote(rule=rule):
+                    if self._quoted[-1:] != [rule]:
+                        yield from self._quotes[rule][: 1 if rule in self._quoted else None]
+                        self._quoted.append(rule)
+                case Do(action=action):
+                    yield self.value(action).code
+                case Assign(target=target, value=value, op=op):
+                    text, place = self.value(value), self.value(target)
+                    if op == "+":
+                        yield f"{place.code} += {text.code}"
+                    else:
+                        yield f"{place.code} = {(self.call(op, [place, text]) if op else text).code}"
+                case When(condition=condition, body=body):
+                    test = self.expr(condition) if isinstance(condition, Op | Reduce) else self.value(condition)
+                    yield f"if {test.code}:"
+                    yield from self._block(body, self._scope.inner(), depth)
+                case Loop():
+                    if depth == _DEEPEST_NEST:
+                        raise TooDeep(self._quoted[-1])
+                    values, inner = self._values(statement), self._scope.inner()
+                    yield f"for {inner.new(statement.name, statement.name)} in {values}:"
+                    yield from self._block(statement.body, inner, depth + 1)
+
+    def _values(self, loop: Loop) -> str:
+        if loop.backwards:
+            return f"range({self.number(subtract(loop.stop, 1)).code}, {self.number(subtract(loop.start, 1)).code}, -1)"
+        ends = [self.number(loop.start), self.number(loop.stop)]
+        if loop.width:
+            return self.call("lanes", [*ends, self.value(loop.width)]).code
+        return f"range({ends[0].code}, {ends[1].code})"
+
+    def _block(self, body: Sequence[Statement], scope: Names, depth: int) -> list[str]:
+        outer, self._scope = self._scope, scope
+        lines = [INDENT + line for line in self._lines(body, depth)]
+        self._scope = outer
+        return lines
+
+    def _function_body(self, lines: Sequence[str]) -> list[str]:
+        opening = [f"{name} = {definition}" for name, definition in self._needs.items()]
+        return [INDENT + line if line else "" for line in (*opening, *[""] * bool(opening), *lines)]
+
+    def kernel(self, kernel: Kernel) -> dict[str, list[str]]:
+        """The functions that, called in order, make up the kernel."""
+        functions: dict[str, list[str]] = {}
+        lines: list[str] = []
+        summing = False  # Whether a local is live, which a new function would not see.
+        for i, statement in enumerate(kernel.body):
+            if not lines:
+                self._scope, self._needs, self._quoted = self._module.inner(), {}, []
+            lines += self._lines([statement])
+            summing = isinstance(statement.target, Local) if isinstance(statement, Assign) else summing
+            is_full = len(lines) > _LONGEST_FUNCTION and not summing and not isinstance(statement, Quote)
+            if is_full or i + 1 == len(kernel.body):
+                name = self._module.new((kernel.name, len(functions)), kernel.name)
+                purpose = f"Continues `{kernel.name}`." if functions else kernel.purpose
+                functions[name] = [
+                    f"def {name}(frame):",
+                    f'{INDENT}"""{purpose}"""',
+                    *self._function_body(lines),
+                ]
+                lines = []
+        return functions

@@ -1,0 +1,114 @@
+"""Prints the signature: all that the runtime must know of a grammar, as data."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from andor_compiler.emit.expressions import ShapePrinter, Text
+from andor_compiler.emit.functions import INDENT
+from andor_compiler.graph.affine import Affine
+from andor_compiler.graph.algebra import subtract
+from andor_compiler.graph.expressions import Expr, Size
+from andor_compiler.graph.nodes import Cost, Range, descend
+from andor_compiler.loops.storage import Storage
+from andor_compiler.plan.cost import rule_costs
+from andor_compiler.plan.scope import Axis
+from andor_runtime.signature import INTERFACE
+
+
+def _call(maker: str, *args: object, **options: object) -> Text:
+    """A call whose arguments are printed with `repr`, so that no text of the grammar's becomes code."""
+    shown = [_show(arg) for arg in args] + [f"{key}={_show(value)}" for key, value in options.items()]
+    return Text(f"spec.{maker}({', '.join(shown)})")
+
+
+def _show(value: object) -> str:
+    return value.code if isinstance(value, Text) else repr(value)
+
+
+def _lines(opening: str, entries: Iterable[str], closing: str) -> list[str]:
+    inside = [f"{INDENT}{line}" for entry in entries for line in f"{entry},".split("\n")]
+    return [opening, *inside, closing] if inside else [opening + closing]
+
+
+def _listed(entries: Iterable[object]) -> str:
+    return "\n".join(_lines("[", map(_show, entries), "]"))
+
+
+def _mapped(entries: Mapping[str, object]) -> str:
+    return "\n".join(_lines("{", (f"{key!r}: {_show(value)}" for key, value in entries.items()), "}"))
+
+
+def _binds(axes: Sequence[Range]) -> list[tuple[int, str, int, int]]:
+    """(axis, size, a, b) for each axis whose extent is a · size + b."""
+    extents = [Affine.of(subtract(axis.stop, axis.start)) for axis in axes]
+    simple = [(k, *form.terms[0], form.constant) for k, form in enumerate(extents) if len(form.terms) == 1]
+    return [(k, atom.name, a, b) for k, atom, a, b in simple if isinstance(atom, Size)]
+
+
+class SignaturePrinter(ShapePrinter):
+    def _box(self, axes: Sequence[Axis | Range]) -> Text:
+        sides = ", ".join(f"({self.number(a.start).code}, {self.number(a.stop).code})" for a in axes)
+        return Text(f"lambda size: [{sides}]")
+
+    def _operations(self, nests: Sequence[Sequence[Expr]]) -> Text:
+        extents = ", ".join(f"[{', '.join(self.number(extent).code for extent in nest)}]" for nest in nests)
+        return Text(f"lambda size: [{extents}]")
+
+    def signature(
+        self, storage: Storage, widths: Mapping[str, Expr | None], kernels: Mapping[str, Sequence[str]]
+    ) -> list[str]:
+        plan, setting, program = storage.plan, storage.setting, storage.setting.program
+        texts = {file: Text(f'"".join({_listed(text.splitlines(True))})') for file, text in program.sources.items()}
+        fields = {
+            "interface": repr(INTERFACE),
+            "sources": _mapped(texts),
+            "imports": repr(program.imports),
+            "overrides": repr(program.overrides),
+            "sizes": _listed(_call("Size", **size.model_dump(exclude_none=True)) for size in setting.sizes.values()),
+            "domains": _listed(
+                _call("Domain", d.name, None, self._box(d.fields), [f.domain for f in d.fields])
+                if d.fields
+                else _call("Domain", d.name, d.members)
+                for d in program.domains
+            ),
+            "constants": _listed(
+                _call(
+                    "Data", c.name, c.type, storage.data[c.name].number, len(c.axes), _binds(c.axes),
+                    values=c.values and Text(f"[{', '.join(self.number(value).code for value in c.values)}]"),
+                )
+                for c in program.constants
+            ),
+            "inputs": _listed(
+                _call("Data", i.name, i.type, storage.data[i.name].number, len(i.axes), _binds(i.axes), i.loss_only)
+                for i in program.inputs
+            ),
+            "outputs": _listed(
+                _call(
+                    "Output", o.name, storage.buffer(plan.outputs[o.name], "terms").array.number, len(o.axes),
+                    [span.domain for span in (*o.axes, *o.fields)], record=o.record, is_set=not o.variables,
+                    place=(o.place.file, o.place.line, o.place.column, o.place.length),
+                )
+                for o in program.outputs
+            ),
+            "weights": _listed(
+                _call(
+                    "Weight", w.name, storage.buffer(plan.weights[w.name], "weights").array.number,
+                    storage.orders[plan.weights[w.name]], [axis.domain for axis in w.axes], _binds(w.axes),
+                    **w.model_dump(exclude={"name", "axes"}, exclude_defaults=True),
+                )
+                for w in program.weights
+            ),
+            "arrays": _listed(
+                _call("Array", a.name, a.role, self._box(a.axes), shared=a.shared, padded=a.padded)
+                for a in storage.arrays
+            ),
+            "widths": _mapped({n: e and Text(f"lambda size: {self.number(e).code}") for n, e in widths.items()}),
+            "faults": _listed((str(fault.place), fault.message) for fault in setting.faults),
+            "rules": _listed(
+                _call("Rule", cost.name, cost.method, cost.width, cost.order, self._operations(cost.nests))
+                for cost in rule_costs(plan)
+            ),
+            "has_cost": repr(any(isinstance(s, Cost) for rule in program.rules for s in descend(rule.body))),
+            "kernels": _mapped({name: Text(f"[{', '.join(parts)}]") for name, parts in kernels.items()}),
+        }  # fmt: skip
+        self.used.add("inf")
+        return _lines("SIGNATURE = spec.Signature(", (f"{name}={text}" for name, text in fields.items()), ")")

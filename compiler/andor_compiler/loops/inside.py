@@ -1,0 +1,131 @@
+"""The forward pass: each chart as the semiring sum of its clauses.
+
+- `max` keeps the best score.
+- `log` keeps the log of the sum: the greatest term, and then the sum of exponentials relative to it.
+- `scaled` keeps the sum itself, as blocks of numbers near 1 with a power of two each. It needs no
+  exponential in its loops, and gives up if a block's entries spread too far to be multiplied safely.
+
+A `counted` pass keeps only the terms that set as many annotated cells as any derivation of the entry does.
+It reads those numbers from the support arena, where a `max` pass has left them.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from math import inf
+from typing import Literal
+
+from andor_compiler.graph.algebra import ONE
+from andor_compiler.graph.expressions import Expr, Real
+from andor_compiler.loops.builder import Builder, Front
+from andor_compiler.loops.contraction import MAX_PLUS, Contraction
+from andor_compiler.loops.ir import FRAME, Assign, Do, Statement, Value, Width, call, rewrite_load
+from andor_compiler.loops.nests import Space
+from andor_compiler.loops.storage import Storage
+from andor_compiler.plan.tables import Chart, Clause, Leaf, Table
+
+Semiring = Literal["max", "log", "scaled"]
+_ROOM = 600  # A product of entries may fall to 2^-600; the rest of a double's range is for alignment.
+
+
+def add_up(values: Sequence[Value]) -> Value:
+    return reduce(lambda a, b: call("+", a, b), values) if values else Real(value=0)
+
+
+class Pass(Builder):
+    """What the forward pass and the passes derived from it know of a clause."""
+
+    def __init__(self, storage: Storage, semiring: Semiring, counted: bool) -> None:
+        super().__init__(storage)
+        self.semiring, self.counted = semiring, counted
+
+    def factors(self, chart: Chart, clause: Clause) -> list[Value]:
+        """What a term of the clause is the semiring product of, but for exponents."""
+        load = self.storage.load
+        factors: list[Value] = [load(operand, "values") for operand in clause.operands]
+        if self.counted:
+            cells = add_up([load(operand, "support") for operand in clause.operands])
+            factors.append(call("matches", cells, load(chart.entry, "support")))
+        return factors
+
+    def relative(self, chart: Chart, clause: Clause) -> Value:
+        """In `log`, a term's share of its entry; in `scaled`, the factor that aligns it with its entry."""
+        if self.semiring == "log":
+            term = add_up(self.factors(chart, clause))
+            return call("exponential", call("-", term, self.storage.load(chart.entry, "values")))
+        exponent = add_up([self.storage.scale(operand) for operand in clause.operands])
+        return call("power_of_two", call("-", exponent, self.storage.scale(chart.entry)))
+
+    def sums_blocks(self, chart: Chart, clause: Clause) -> bool:
+        return any(not self.storage.is_inner(chart, axis.name) for axis in clause.variables)
+
+
+class Inside(Pass):
+    def build(self) -> list[Statement]:
+        storage, root = self.storage, self.plan.tables[-1]
+        scaled = self.semiring == "scaled"
+        leaves = [table for table in self.plan.tables if isinstance(table, Leaf) and scaled]
+        start = self.once_if_shared(leaves, lambda leaf: self._each_block("exponentiate", leaf, leaf.domain))
+        for chart in self.plan.tables:
+            if isinstance(chart, Chart):
+                start.append(self.fill(storage.buffer(chart, "values"), 0 if scaled else -inf))
+                if scaled:
+                    start.append(self.fill(storage.scale(chart.entry).buffer, -inf))
+                elif self.semiring == "log":
+                    start.append(self.fill(storage.buffer(chart, "counts"), 0))
+        body = [s for stage in self.plan.stages for s in self.walk(self._fill, stage, self.everywhere)]
+        value: Value = storage.load(root.entry, "values")
+        if scaled:
+            value = call("unscaled", value, storage.scale(root.entry))
+        return [*start, *self.twins(), *body, Do(call("conclude", FRAME, value))]
+
+    def _fill(self, chart: Chart, front: Front) -> list[Statement]:
+        storage, where = self.storage, front.conditions(chart)
+        value, exclusive = storage.load(chart.entry, "values"), self.is_exclusive(chart)
+        peaks: list[Contraction] = []
+        sums: list[Contraction] = []
+        for clause in chart.clauses:
+            axes, conditions = [*chart.axes, *clause.variables], [*where, *clause.conditions]
+            factors = self.factors(chart, clause)
+            if self.semiring == "scaled":
+                outer = [axis for axis in axes if not storage.is_inner(chart, axis.name)]
+                exponents = [storage.scale(operand) for operand in clause.operands]
+                blocks = self.outer_conditions(chart, conditions)
+                peaks.append(Contraction(storage.scale(chart.entry), exponents, outer, blocks, MAX_PLUS))
+                aligned = exclusive and not self.sums_blocks(chart, clause)
+                sums.append(
+                    Contraction(value, factors + [self.relative(chart, clause)] * (not aligned), axes, conditions)
+                )
+            else:
+                peaks.append(Contraction(value, factors, axes, conditions, MAX_PLUS))
+                if self.semiring == "log" and (clause.variables or not exclusive):
+                    total = storage.load(chart.entry, "counts")
+                    sums.append(Contraction(total, [self.relative(chart, clause)], axes, conditions))
+        if self.semiring == "log" and sums:
+            # The greatest term adds 1 to the total, unless there is no term or there was no need to sum.
+            total_log = call("log", call("maximum", storage.load(chart.entry, "counts"), Real(value=1)))
+            sums.append(Contraction(value, [total_log], chart.axes, where))
+        body = [statement for contraction in peaks + sums for statement in self.lower(contraction, front.facts)]
+        if self.semiring == "scaled" and body:
+            body += self._each_block("normalise", chart, where, front)
+        return body
+
+    def _floor(self, table: Table) -> Expr:
+        """How small an entry may be beside its block's greatest, given how many it is multiplied with."""
+        clauses = [clause for chart in self.plan.tables if isinstance(chart, Chart) for clause in chart.clauses]
+        readers = [clause.operands for clause in clauses if any(o.table is table for o in clause.operands)]
+        spread = [sum(len(self.storage.outer_axes(o.table)) < len(o.indices) for o in ops) for ops in readers]
+        return Real(value=2.0 ** -(_ROOM // max([3, *spread])))
+
+    def _each_block(
+        self, function: str, table: Table, conditions: Sequence[Expr], front: Front | None = None
+    ) -> list[Statement]:
+        """Calls a function that rescales a block, and gives the exponent that it took out."""
+        outer, buffer = self.storage.outer_axes(table), self.storage.buffer(table, "values")
+        width = self.storage.width(buffer.array) if len(outer) < len(table.axes) else Width(ONE)
+
+        def body(space: Space) -> list[Statement]:
+            block = call("block", buffer, *(space.rewrite(axis.var) for axis in outer))
+            exponent = rewrite_load(self.storage.scale(table.entry), space.rewrite)
+            return [Assign(exponent, call(function, FRAME, block, self._floor(table), width), "+" if front else "")]
+
+        return self.each(outer, conditions if front else (), (front or self.everywhere).facts, body)

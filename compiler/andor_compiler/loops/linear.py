@@ -1,0 +1,92 @@
+"""The linear part of a plan: scores from weights, and its transpose, the gradient from counts."""
+
+from collections.abc import Sequence
+
+from andor_compiler.graph.algebra import ONE
+from andor_compiler.graph.expressions import Int, Real, is_integer
+from andor_compiler.loops.builder import Builder, has_outputs, has_weights
+from andor_compiler.loops.contraction import SCORES, Contraction
+from andor_compiler.loops.ir import FRAME, Arena, Do, Field, Load, Quote, Statement, Value, call, when
+from andor_compiler.plan.tables import Leaf, Linear, Outputs, Projection, Table, Term, Weights
+
+
+def _is_output(term: Term) -> bool:
+    return term.operand is not None and isinstance(term.operand.table, Outputs)
+
+
+class LinearPasses(Builder):
+    def _over(self, table: Linear, term: Term, target: Load, factors: Sequence[Value]) -> list[Statement]:
+        return self.lower(
+            Contraction(target, factors, [*table.axes, *term.binders], [*table.domain, *term.conditions], SCORES)
+        )
+
+    def _sparse(self, function: str, table: Projection, arena: Arena) -> list[Statement]:
+        storage, buffer = self.storage, self.storage.buffer(table, arena)
+        rows = Int(value=storage.data[table.features].number)
+        weight = Int(value=storage.buffer(self.plan.weights[table.weight], "weights").array.number)
+        return [Do(call(function, FRAME, buffer, rows, weight, storage.width(buffer.array)))]
+
+    def scores(self, careful: bool) -> list[Statement]:
+        """Fills the leaves. The fast kernel uses plain arithmetic, and gives up on NaN or +inf; the careful
+        one gives infinities the meaning that the language does, and can tell where a fault lies."""
+
+        def add(table: Linear, term: Term) -> list[Statement]:
+            factors: list[Value] = [term.coefficient] * (term.coefficient != ONE or term.operand is None)
+            if term.operand:
+                arena: Arena = "weights" if isinstance(term.operand.table, Weights) else "values"
+                factors.append(self.storage.load(term.operand, "terms" if _is_output(term) else arena))
+            if careful and len(factors) == 2:
+                factors = [call("weighted", *factors)]
+            if careful and term.fault is not None:
+                factors = [call("checked", FRAME, factors[0], Int(value=term.fault))]
+            return self._over(table, term, self.storage.load(table.entry, "values"), factors)
+
+        def fill(table: Table) -> list[Statement]:
+            if isinstance(table, Projection):
+                return self._sparse("project_with_care" if careful else "project", table, "values")
+            assert isinstance(table, Linear)
+            buffer = self.storage.buffer(table, "values")
+            body = [Quote(table.rule), self.fill(buffer, 0)]
+            body += [s for term in table.terms if not _is_output(term) for s in add(table, term)]
+            if isinstance(table, Leaf):
+                body += [Do(call(f, FRAME, buffer)) for f in ("settle", "temper")[not careful :]]
+            return body + when(Field("has_terms"), [s for t in table.terms if _is_output(t) for s in add(table, t)])
+
+        return self.once_if_shared((t for t in self.plan.tables if isinstance(t, Linear | Projection)), fill)
+
+    def marginals(self) -> list[Statement]:
+        """Adds up the counts of each output's cells and values."""
+        body = [self.fill(self.storage.buffer(output, "marginals"), 0) for output in self.plan.outputs.values()]
+        for table in filter(has_outputs, self.plan.tables):
+            assert isinstance(table, Linear)
+            counts = self.storage.load(table.entry, "counts")
+            for term in table.terms:
+                if term.operand and _is_output(term):
+                    body += self._over(table, term, self.storage.load(term.operand, "marginals"), [counts])
+        return body
+
+    def gradient(self, usage: bool) -> list[Statement]:
+        """Passes the leaves' counts back to the weights; from shared tables once, after the last example.
+        For `usage`, nothing cancels, so just the entries that some derivation uses end above zero."""
+        unseen = {weight.name for weight in self.setting.program.weights if weight.unseen}
+
+        def back(table: Table) -> list[Statement]:
+            if isinstance(table, Projection):
+                wanted = not usage or table.weight in unseen
+                return self._sparse("mark" if usage else "scatter", table, "counts") if wanted else []
+            assert isinstance(table, Linear)
+            body: list[Statement] = [Quote(table.rule)]
+            for term in table.terms:
+                if term.operand and has_weights(term.operand.table):
+                    counts, factor = self.storage.load(table.entry, "counts"), term.coefficient
+                    size = call("absolute", factor) if usage else factor
+                    finite = is_integer(factor) or (isinstance(factor, Real) and abs(factor.value) < float("inf"))
+                    factors = [counts] if factor == ONE else [counts, size] if finite else [call("share", counts, size)]
+                    arena: Arena = "gradient" if isinstance(term.operand.table, Weights) else "counts"
+                    body += self._over(table, term, self.storage.load(term.operand, arena), factors)
+            return body
+
+        tables = [t for t in reversed(self.plan.tables) if isinstance(t, Linear | Projection) and has_weights(t)]
+        finishing = Field("finishing")
+        own = [s for table in tables if not table.shared for s in when(call("not", finishing), back(table))]
+        return own + [s for table in tables if table.shared for s in when(finishing, back(table))]

@@ -1,0 +1,121 @@
+"""The backward pass, derived from the forward one. It finds how often each entry is used.
+
+Above temperature 0, an entry's count is spread over its terms in proportion to their values: that is the
+derivative of the log partition function. At temperature 0 it all goes to the best term, which traces the
+best derivation.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+from andor_compiler.graph.algebra import IMPOSSIBLE, ZERO, substitute
+from andor_compiler.graph.expressions import Expr, Int, Real, Var, variables
+from andor_compiler.loops.builder import Front, has_outputs, has_weights
+from andor_compiler.loops.contraction import OVERWRITE, Contraction
+from andor_compiler.loops.inside import Pass, add_up
+from andor_compiler.loops.ir import Assign, Field, Local, Statement, Value, call, rewrite, rewrite_load, when
+from andor_compiler.loops.nests import Space
+from andor_compiler.plan.scope import stem
+from andor_compiler.plan.tables import Access, Chart, Clause, Linear, Projection, Table
+
+WANTS_GRADIENT, WANTS_MARGINALS = Field("wants_gradient"), Field("wants_marginals")
+
+
+def _if_wanted(table: Table, body: list[Statement]) -> list[Statement]:
+    """Counts of a leaf matter only to the gradient, or to marginals."""
+    if isinstance(table, Chart) or (has_weights(table) and has_outputs(table)):
+        return body
+    if has_weights(table):
+        return when(WANTS_GRADIENT, body)
+    return when(WANTS_MARGINALS, body) if has_outputs(table) else []
+
+
+class Outside(Pass):
+    def build(self) -> list[Statement]:
+        counted = [table for table in self.plan.tables if isinstance(table, Chart | Linear | Projection)]
+        start = self.once_if_shared(counted, lambda t: _if_wanted(t, [self.fill(self.storage.buffer(t, "counts"), 0)]))
+        start.append(Assign(self.storage.load(self.plan.tables[-1].entry, "counts"), Field("weight")))
+        body: list[Statement] = []
+        for stage in reversed(self.plan.stages):
+            self._later: list[Statement] = []
+            visit = self._choose if self.semiring == "max" else self._spread
+            body += self.walk(visit, stage, self.everywhere, backwards=True)
+            body += self._later
+        return [*start, *self.twins(), *body]
+
+    def _spread(self, chart: Chart, front: Front) -> list[Statement]:
+        load, where = self.storage.load, front.conditions(chart)
+        counts, scaled, exclusive = (
+            load(chart.entry, "counts"),
+            self.semiring == "scaled",
+            self.is_exclusive(chart),
+        )
+        per_unit = call("ratio", counts, load(chart.entry, "values"))
+        body: list[Statement] = []
+        if scaled and not exclusive:
+            body += self.lower(Contraction(counts, [per_unit], chart.axes, where, OVERWRITE), front.facts)
+        for clause in chart.clauses:
+            summed = {axis.name for axis in clause.variables}
+            # A factor that is common to all the terms of an entry is used as often as the entry is.
+            common = [o for o in clause.operands if exclusive and not variables(*o.indices) & summed]
+            others = [operand for operand in clause.operands if operand not in common]
+            applies = [*where, *self.applies(clause)]
+            for operand in common:
+                passed = Contraction(load(operand, "counts"), [counts], chart.axes, applies)
+                body += _if_wanted(operand.table, self.lower(passed, front.facts))
+            factors: list[Value] = [counts, self.relative(chart, clause)]
+            if scaled and others:
+                if exclusive:  # What does not vary from term to term is multiplied in once.
+                    once: list[Value] = [per_unit, *(load(operand, "values") for operand in common)]
+                    once += [] if self.sums_blocks(chart, clause) else [factors.pop()]
+                    body += self.lower(Contraction(counts, once, chart.axes, applies, OVERWRITE), front.facts)
+                factors += [load(operand, "values") for operand in others]
+            for operand in others:
+                body += self._credit(chart, clause, operand, factors, front)
+        return body
+
+    def _credit(
+        self, chart: Chart, clause: Clause, operand: Access, factors: Sequence[Value], front: Front
+    ) -> list[Statement]:
+        """An operand from outside the sweep can wait until it ends, and then be summed over all levels."""
+        waits = bool(front.sweeps) and operand.table not in front.sweeps[0][0].measures
+        front = self.everywhere if waits else front
+        axes, conditions = [*chart.axes, *clause.variables], [*front.conditions(chart), *clause.conditions]
+        contraction = Contraction(self.storage.load(operand, "counts"), factors, axes, conditions)
+        statements = _if_wanted(operand.table, self.lower(contraction, front.facts))
+        if not waits:
+            return statements
+        self._later += statements
+        return []
+
+    def _choose(self, chart: Chart, front: Front) -> list[Statement]:
+        best, choice, score = (Local(f"{name}'local") for name in ("best", "choice", "score"))
+
+        def at_entry(entry: Space) -> list[Statement]:
+            counts = rewrite_load(self.storage.load(chart.entry, "counts"), entry.rewrite)
+            search: list[Statement] = [Assign(best, IMPOSSIBLE), Assign(choice, Int(value=-1))]
+            credit: list[Statement] = []
+            for number, clause in enumerate(chart.clauses):
+                term = rewrite(add_up(self.factors(chart, clause)), entry.rewrite)
+                conditions = map(entry.rewrite, clause.conditions)
+                terms = Space.of(clause.variables, conditions, [term], entry.inside, self.storage)
+                if terms is None:
+                    continue
+                chosen = {name: self.setting.fresh(f"best_{stem(name)}") for name in terms.names}
+                keep = [Assign(best, score), Assign(choice, Int(value=number))]
+                keep += [Assign(Local(local), Var(name=name)) for name, local in chosen.items()]
+                compare = [Assign(score, rewrite(term, terms.rewrite)), *when(call("<", best, score), keep)]
+                search += [Assign(Local(local), ZERO) for local in chosen.values()]
+                search += terms.around(compare)
+                values: dict[str, Expr] = {name: Var(name=local) for name, local in chosen.items()}
+                used = [
+                    operand.rewrite(entry.rewrite).rewrite(terms.rewrite).rewrite(partial(substitute, values=values))
+                    for operand in clause.operands
+                    if _if_wanted(operand.table, search)
+                ]
+                adds = [Assign(self.storage.load(operand, "counts"), counts, "+") for operand in used]
+                credit += when(call("==", choice, Int(value=number)), adds)
+            return when(call("!=", counts, Real(value=0)), search + credit) if credit else []
+
+        in_storage = [chart.axes[k] for k in self.storage.orders[chart]]
+        return self.each(in_storage, front.conditions(chart), front.facts, at_entry)

@@ -1,0 +1,112 @@
+"""Makes a chart of each rule, and a clause of each of its alternatives."""
+
+from collections.abc import Sequence
+
+from andor_compiler.graph.affine import Affine
+from andor_compiler.graph.expressions import Cell, Expr, Var, variables
+from andor_compiler.graph.nodes import (
+    And,
+    Or,
+    Rule,
+    Set,
+    Statement,
+)
+from andor_compiler.graph.rewriting import free_variables
+from andor_compiler.plan.axes import shape
+from andor_compiler.plan.bodies import Body
+from andor_compiler.plan.elimination import Eliminator
+from andor_compiler.plan.items import everywhere
+from andor_compiler.plan.leaves import Leaves
+from andor_compiler.plan.order import has_loop
+from andor_compiler.plan.scope import Scope, Setting
+from andor_compiler.plan.tables import Access, Chart, Clause, Method
+
+
+class RulePlanner:
+    """Makes the chart of each rule that the root can reach.
+
+    A `cautious` planner keeps a rule's parameters as axes of all its charts. They are larger for it, but
+    then any measure that falls in the grammar falls in the charts too.
+    """
+
+    def __init__(self, setting: Setting, cautious: bool) -> None:
+        self.setting, self.cautious = setting, cautious
+        self.leaves = Leaves(setting)
+        self.local: dict[str, Rule] = {}
+        self.methods: dict[str, Method] = {}
+        self._rules = {rule.name: rule for rule in setting.program.rules}
+        self._charts: dict[str, tuple[Chart, tuple[Expr, ...]]] = {}
+        self._waiting: list[tuple[Rule, Chart, Scope]] = []
+        self._eliminator = Eliminator()
+        self._carried: list[str] = []
+
+    def root(self) -> Chart:
+        rule = self.setting.program.rules[0]
+        self._rules[rule.name] = rule.replace(body=self._with_outputs(rule.body))
+        chart = self.call(rule.name, (), Scope(self.setting, "", self.setting.facts)).table
+        while self._waiting:
+            rule, waiting, scope = self._waiting.pop(0)
+            self._carried = [parameter.name for parameter in rule.parameters] if self.cautious else []
+            self._eliminator = Eliminator(self._carried)
+            self.methods.setdefault(rule.name, "dp")
+            self._fill(waiting, rule.body, scope)
+        assert isinstance(chart, Chart)
+        return chart
+
+    def _with_outputs(self, body: Statement) -> Statement:
+        """Has the root set each output that it reads to the value that it chose."""
+        setters = []
+        for output in self.setting.program.outputs:
+            if output.variables:
+                counters = [self.setting.fresh("t") for _ in output.axes]
+                at = tuple(Var(name=counter) for counter in counters)
+                value = tuple(Cell(name=name, args=at) if at else Var(name=name) for name in output.variables)
+                setter = Set(output=output.name, args=at + value, place=output.place)
+                setters.append(everywhere(counters, output.axes, setter))
+        return body.replace(body=(*body.body, *setters)) if isinstance(body, And) else body
+
+    def call(self, name: str, args: tuple[Expr, ...], caller: Scope) -> Access:
+        if name not in self._charts:
+            rule = self.local.get(name) or self._rules[name]
+            scope = caller if name in self.local else Scope(self.setting, name, self.setting.facts)
+            sides = [side for p in rule.parameters for side in (p.range.start, p.range.stop)]
+            closure = variables(*sides) | free_variables(rule.body) | {*self._carried}
+            own = [parameter.name for parameter in rule.parameters]
+            closed = scope.in_order(closure - {*own})
+            for i, parameter in enumerate(rule.parameters):
+                scope = scope.declare(parameter.name, parameter.range, rule.place, name in self.local and i == 0)
+            it = shape([Affine.of(Var(name=axis)) for axis in (*closed, *own)], scope)
+            chart = Chart(name, it.axes, it.domain, rule=scope.rule)
+            self._charts[name] = chart, it.indices[: len(closed)]
+            if name in self.local:
+                self._fill(chart, rule.body, scope)
+            else:
+                self._waiting.append((rule, chart, scope))
+        chart, closure_indices = self._charts[name]
+        return Access(chart, closure_indices + args)
+
+    def _fill(self, chart: Chart, body: Statement, scope: Scope) -> None:
+        indexed_by = frozenset(Affine.of(axis.var) for axis in chart.axes)
+        chart.clauses = tuple(self._eliminator.fit(c, indexed_by, s) for c, s in self._clauses(body, scope))
+
+    def choice(self, name: str, alternatives: Sequence[Statement], scope: Scope) -> Access:
+        clauses = [clause for alternative in alternatives for clause in self._clauses(alternative, scope)]
+        return self._eliminator.tabulate(name, clauses, scope)
+
+    def _clauses(self, statement: Statement, scope: Scope) -> list[tuple[Clause, Scope]]:
+        match statement:
+            case And(variables=(), body=(only,)):
+                return self._clauses(only, scope)
+            case Or(alternatives=alternatives):
+                return [clause for alternative in alternatives for clause in self._clauses(alternative, scope)]
+        body = Body(self, scope)
+        body.add(statement)
+        if body.scope.facts.is_absurd():
+            return []
+        operands = (*self.leaves.gather(body.terms, body.scope, statement.place), *body.operands)
+        # Positions and the window of a sweep are what the recursion is over; they make no loop.
+        given = body.scope.positions | {p.name for rule in self.local.values() for p in rule.parameters}
+        if has_loop(variables(*operand.indices) - given for operand in operands):
+            self.methods[scope.rule] = "junction_tree"
+        clause = Clause(tuple(body.scope.boxes[name] for name in body.variables), operands, tuple(body.conditions))
+        return [(self._eliminator.eliminate(clause, body.scope), body.scope)]

@@ -1,0 +1,154 @@
+"""A plan: the tables that a grammar is computed in, and the order in which they are filled."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from andor_compiler.graph.affine import Affine
+from andor_compiler.graph.algebra import ONE
+from andor_compiler.graph.expressions import Expr
+from andor_compiler.plan.scope import Axis, Setting
+
+
+@dataclass(eq=False, repr=False)
+class Table:
+    """An array over a box, whose sides depend on sizes alone.
+
+    Only entries that meet the `domain`'s conditions can be part of a derivation. A `shared` table is
+    the same for every example. `rule` is the rule that it serves.
+    """
+
+    name: str
+    axes: tuple[Axis, ...]
+    domain: tuple[Expr, ...] = ()
+    shared: bool = False
+    rule: str = ""
+
+    @property
+    def conditions(self) -> list[Expr]:
+        return [*(axis.holds(axis.var) for axis in self.axes), *self.domain]
+
+    @property
+    def entry(self) -> "Access":
+        return Access(self, tuple(axis.var for axis in self.axes))
+
+    def reads(self) -> Iterator["Access"]:
+        return iter(())
+
+
+@dataclass(frozen=True)
+class Access:
+    table: Table
+    indices: tuple[Expr, ...]
+
+    def rewrite(self, change: Callable[[Expr], Expr]) -> "Access":
+        return Access(self.table, tuple(map(change, self.indices)))
+
+
+@dataclass(frozen=True)
+class Term:
+    """Σ over `binders` of `coefficient · operand`, where all the `conditions` hold.
+
+    If the value is NaN or +inf, that is the `fault`.
+    """
+
+    coefficient: Expr = ONE
+    operand: Access | None = None
+    conditions: tuple[Expr, ...] = ()
+    binders: tuple[Axis, ...] = ()
+    fault: int | None = None
+
+    @property
+    def expressions(self) -> list[Expr]:
+        bounds = [bound for binder in self.binders for bound in (binder.start, binder.stop)]
+        return [*bounds, *self.conditions, self.coefficient, *(self.operand.indices if self.operand else ())]
+
+    def rewrite(self, change: Callable[[Expr], Expr]) -> "Term":
+        return replace(
+            self,
+            coefficient=change(self.coefficient),
+            operand=self.operand and self.operand.rewrite(change),
+            conditions=tuple(map(change, self.conditions)),
+            binders=tuple(Axis(b.name, change(b.start), change(b.stop)) for b in self.binders),
+        )
+
+
+@dataclass(frozen=True)
+class Clause:
+    """The semiring sum over `variables` of the product of `operands`, where all the `conditions` hold."""
+
+    variables: tuple[Axis, ...]
+    operands: tuple[Access, ...]
+    conditions: tuple[Expr, ...]
+
+    @property
+    def expressions(self) -> list[Expr]:
+        return [*self.conditions, *(index for operand in self.operands for index in operand.indices)]
+
+    def rewrite(self, change: Callable[[Expr], Expr]) -> "Clause":
+        operands = tuple(operand.rewrite(change) for operand in self.operands)
+        return Clause(self.variables, operands, tuple(map(change, self.conditions)))
+
+
+class Weights(Table):
+    """A weight without a features axis."""
+
+
+class Outputs(Table):
+    """An output's term for each cell and value. Annotations and losses enter here, and marginals leave."""
+
+
+@dataclass(eq=False, repr=False)
+class Projection(Table):
+    """Every row of a features input times every row of a weight. The input's axes come first."""
+
+    weight: str = ""
+    features: str = ""
+
+
+@dataclass(eq=False, repr=False)
+class Linear(Table):
+    """A sum of terms: real numbers that are affine in the weights."""
+
+    terms: tuple[Term, ...] = ()
+
+    def reads(self) -> Iterator[Access]:
+        return (term.operand for term in self.terms if term.operand)
+
+
+class Leaf(Linear):
+    """Scores that enter the semiring."""
+
+
+@dataclass(eq=False, repr=False)
+class Chart(Table):
+    """The semiring sum of its clauses: a rule, an `or`, or a step of variable elimination."""
+
+    clauses: tuple[Clause, ...] = ()
+
+    def reads(self) -> Iterator[Access]:
+        return (operand for clause in self.clauses for operand in clause.operands)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Recursive charts, filled level by level. An entry's level is its chart's measure."""
+
+    measures: dict[Chart, Affine]
+    stages: tuple["Chart | Sweep", ...]
+
+
+Stage = Chart | Sweep
+Method = Literal["dp", "junction_tree"]
+
+
+@dataclass
+class Plan:
+    """`tables` lists each table after those that it reads, but for recursion; the root is the last."""
+
+    setting: Setting
+    tables: list[Table]
+    stages: tuple[Stage, ...]
+    weights: dict[str, Weights]
+    outputs: dict[str, Outputs]
+    methods: dict[str, Method]

@@ -1,0 +1,124 @@
+"""A batch as the driver reads it: each example's layout, and the addresses of its inputs."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from andor_runtime.data.arrays import expected_shape
+from andor_runtime.data.bindings import Bindings, extreme, solve_sizes
+from andor_runtime.data.inputs import Column
+from andor_runtime.data.layout import Layout, address_of
+from andor_runtime.errors import DataError
+from andor_runtime.kernels.frame import FIRST_CELL, FIRST_ENTRY, INPUTS, LAYOUT
+
+_MOST_LAYOUTS = 4096  # That are remembered between batches.
+
+
+def implied_sizes(columns: Sequence[Column], i: int, bindings: Bindings) -> dict[str, int]:
+    """The sizes that are known once example `i` is, with those that the model has already."""
+    sizes = dict(bindings.sizes)
+    for column in sorted(columns, key=lambda column: 0 in column.shapes[i]):
+        solve_sizes(column.data.binds, column.shapes[i], sizes)
+    return sizes
+
+
+def bind_shared_sizes(columns: Sequence[Column], count: int, bindings: Bindings) -> Bindings:
+    for i in range(count):
+        if bindings.lack is None:
+            break
+        bindings = bindings.with_sizes(implied_sizes(columns, i, bindings))
+    return bindings
+
+
+def _extremes(columns: Sequence[Column], bindings: Bindings) -> dict[str, list[int]]:
+    """For each size that is the least or the most of an input, its value in each example."""
+    found = {}
+    for size in bindings.signature.sizes:
+        for column in columns:
+            if size.of == column.data.name and size.source in ("least", "most"):
+                parts = np.split(column.entries, column.starts[1:-1])
+                found[size.name] = [extreme(part, size.source) for part in parts]
+    return found
+
+
+def _layout(columns: Sequence[Column], i: int, extremes: dict[str, int], bindings: Bindings) -> Layout:
+    signature = bindings.signature
+    sizes = dict.fromkeys((size.name for size in signature.sizes), 0) | implied_sizes(columns, i, bindings) | extremes
+    for column in columns:
+        shape, expected = column.shapes[i], expected_shape(column.data, bindings, sizes)
+        # An empty list cannot show the lengths of its other axes.
+        if shape != expected and not (shape[-1:] == (0,) and shape == expected[: len(shape)]):
+            place = f"example {i}, input `{column.data.name}`"
+            if len(shape) != len(expected):
+                raise DataError(f"{place}: expected {len(expected)} axes, but its shape is {shape}")
+            known = ", ".join(dict.fromkeys(f"{name} = {sizes[name]}" for _, name, _, _ in column.data.binds))
+            raise DataError(f"{place}: expected shape {expected}{f' ({known})' * bool(known)}, not {shape}")
+    return Layout(signature, sizes)
+
+
+class Batch:
+    """Example `i` has `layouts[kinds[i]]`. `known` remembers layouts from one batch to the next."""
+
+    def __init__(
+        self, columns: Sequence[Column], count: int, bindings: Bindings, known: dict[Hashable, Layout]
+    ) -> None:
+        self.columns, self.count, self.bindings = columns, count, bindings
+        extremes = _extremes(columns, bindings)
+        keys = list(zip(*(c.shapes for c in columns), *extremes.values(), strict=True)) if columns else [()] * count
+        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+        self.kinds = list(map(numbers.__getitem__, keys))
+        self.layouts: list[Layout] = []
+        first = 0
+        for number, key in enumerate(numbers):
+            layout = known.get(key)
+            if layout is None:
+                first = self.kinds.index(number, first)
+                layout = _layout(columns, first, {name: values[first] for name, values in extremes.items()}, bindings)
+                if len(known) < _MOST_LAYOUTS:
+                    known[key] = layout
+            self.layouts.append(layout)
+
+    def layout(self, i: int) -> Layout:
+        return self.layouts[self.kinds[i]]
+
+    def each(self, values: Sequence[Any]) -> NDArray[Any]:
+        """Spreads a value for each layout over the examples."""
+        return np.array(values)[self.kinds] if values else np.zeros(0, np.int64)
+
+    @cached_property
+    def rows(self) -> NDArray[np.int64]:
+        """One row for each example, and one more with the totals of cells and of entries."""
+        signature = self.bindings.signature
+        rows = np.zeros((self.count + 1, INPUTS + len(signature.outputs) + len(signature.inputs)), np.int64)
+        if self.count:
+            each = self.each([(layout.address, layout.cells, layout.entries) for layout in self.layouts])
+            rows[:-1, LAYOUT] = each[:, 0]
+            each[:, 1:].cumsum(axis=0, out=rows[1:, FIRST_CELL : FIRST_ENTRY + 1])
+        for column in self.columns:
+            rows[:, INPUTS + column.data.array] = address_of(column.entries) + 8 * column.starts
+        return rows
+
+    @cached_property
+    def features(self) -> NDArray[np.int64]:
+        """By an input's number, the address of where its ids and values are; then those records."""
+        count = self.rows.shape[1]
+        directory = np.zeros(4 * count, np.int64)
+        for column in self.columns:
+            if rows := column.features:
+                at = count + 3 * column.data.array
+                values = 0 if rows.values is None else address_of(rows.values)
+                directory[at : at + 3] = address_of(rows.ids), values, len(rows.ids)
+                directory[column.data.array] = address_of(directory) + 8 * at
+        return directory
+
+    @cached_property
+    def work(self) -> NDArray[np.float64]:
+        """Roughly how many operations each example takes."""
+        work = self.each([float(layout.operations + 4 * layout.doubles) for layout in self.layouts])
+        for column in self.columns:
+            if column.features:
+                work = work + 16 * np.diff(column.entries[column.starts])
+        return work

@@ -1,0 +1,153 @@
+"""Reads rows of named features into compressed sparse rows."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, count, repeat
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from andor_runtime.data.bindings import as_member
+from andor_runtime.errors import DataError
+
+_ROW = "a list of names, a dict, or a row of a sparse matrix"
+
+
+def is_sparse(value: object) -> bool:
+    sparse = sys.modules.get("scipy.sparse")  # Slow to import, and no sparse matrix exists until it has been.
+    return sparse is not None and bool(sparse.issparse(value))
+
+
+def _pairs(row: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[Any, float]]:
+    """A dict's names and values: a string value joins the name, and lists and dicts nest."""
+    for key, value in row.items():
+        name = f"{prefix}{key}" if prefix else key
+        if isinstance(value, str):
+            yield f"{name}:{value}", 1.0
+        elif isinstance(value, Real | np.bool_):
+            yield name, float(value)
+        elif isinstance(value, Mapping):
+            yield from _pairs(value, f"{name}:")
+        elif isinstance(value, list | tuple | set | frozenset):
+            yield from (
+                (f"{name}:{item}", 1.0) for item in (sorted(value) if isinstance(value, set | frozenset) else value)
+            )
+        else:
+            raise DataError(f"the feature {name!r} has the value {value!r}; expected a number or a string")
+
+
+@dataclass
+class FeatureRows:
+    """Row `r` has the entries `ends[r]` to `ends[r + 1]`. With no `values`, each is 1. Unknown names have the id -1."""
+
+    ends: NDArray[np.int64]
+    ids: NDArray[np.int32]
+    values: NDArray[np.float64] | None
+
+
+class FeatureReader:
+    """Collects the rows of one input. If it may `grow`, new names join a copy of the vocabulary."""
+
+    def __init__(self, vocabulary: dict[Any, int], grow: bool) -> None:
+        self.vocabulary = defaultdict(count(len(vocabulary)).__next__, vocabulary) if grow else vocabulary
+        self._grow, self._known = grow, len(vocabulary)
+        self._columns: NDArray[np.int32] = np.zeros(0, np.int32)
+        self._lengths: list[int] = []
+        self._ids: list[NDArray[np.int32]] = []
+        self._values: list[NDArray[np.float64] | None] = []
+
+    def _look_up(self, names: Iterable[Any], number: int) -> NDArray[np.int32]:
+        ids = map(self.vocabulary.__getitem__, names) if self._grow else map(self.vocabulary.get, names, repeat(-1))
+        try:
+            return np.fromiter(ids, np.int32, number)
+        except TypeError:
+            raise DataError(f"a feature's name must be a string or an integer; each row is {_ROW}") from None
+
+    def add(self, value: Any, ndim: int) -> tuple[int, ...]:
+        """Reads one example's rows, and gives their shape; it is cut short after an axis of length 0."""
+        if ndim == 0:
+            self._add_rows([value])
+            return ()
+        if ndim == 1 and is_sparse(value):
+            return (self._add_matrix(value),)
+        if isinstance(value, str | Mapping) or not isinstance(value, Sequence | np.ndarray):
+            raise DataError(f"expected a list of rows, each {_ROW}; not {_brief(value)}")
+        if ndim == 1:
+            self._add_rows(value)
+            return (len(value),)
+        shapes = {self.add(part, ndim - 1) for part in value}
+        if len(shapes) > 1:
+            raise DataError(f"the rows are ragged: their numbers differ, {' and '.join(map(str, sorted(shapes)[:2]))}")
+        return (len(value), *(shapes.pop() if shapes else ()))
+
+    def _add_rows(self, rows: Any) -> None:
+        if set(map(type, rows)) <= {list, tuple}:
+            lengths = list(map(len, rows))
+            self._append(lengths, self._look_up(chain.from_iterable(rows), sum(lengths)), None)
+            return
+        pairs: list[tuple[Any, float]] = []
+        lengths = []
+        for row in rows:
+            before = len(pairs)
+            if isinstance(row, Mapping):
+                pairs += _pairs(row)
+            elif is_sparse(row) and row.shape[:-1] in ((), (1,)):
+                self._number_columns(row.shape[-1])
+                entries = row.tocoo()
+                pairs += zip(entries.col.tolist(), entries.data.tolist(), strict=True)
+            elif isinstance(row, list | tuple | set | frozenset) or (
+                isinstance(row, np.ndarray) and row.dtype.kind in "UO"
+            ):
+                pairs += zip(sorted(row, key=str) if isinstance(row, set | frozenset) else row, repeat(1.0))
+            else:
+                raise DataError(f"a row must be {_ROW}; not {_brief(row)}")
+            lengths.append(len(pairs) - before)
+        names, values = zip(*pairs, strict=True) if pairs else ((), ())
+        self._append(lengths, self._look_up(names, len(names)), np.array(values, np.float64))
+
+    def _number_columns(self, columns: int) -> None:
+        """A sparse matrix's features are named by their columns, and all of them join the vocabulary, in order."""
+        if columns > len(self._columns):
+            self._columns = self._look_up(range(columns), columns)
+
+    def _add_matrix(self, matrix: Any) -> int:
+        rows = matrix.tocsr()
+        if self._grow:
+            self._number_columns(rows.shape[1])
+        ids = self._columns[rows.indices] if self._grow else self._look_up(rows.indices.tolist(), rows.nnz)
+        self._append(np.diff(rows.indptr).tolist(), ids, rows.data.astype(np.float64))
+        return int(rows.shape[0])
+
+    def _append(self, lengths: list[int], ids: NDArray[np.int32], values: NDArray[np.float64] | None) -> None:
+        if values is not None and not np.isfinite(values).all():
+            at = int(np.argmin(np.isfinite(values)))
+            row = int(np.searchsorted(np.cumsum(lengths), at, side="right"))
+            raise DataError(f"a feature in row {row} has the value {values[at]}; expected a finite number")
+        self._lengths += lengths
+        self._ids.append(ids)
+        self._values.append(None if values is None or (values == 1).all() else values)
+
+    def finish(self) -> FeatureRows:
+        if isinstance(self.vocabulary, defaultdict):
+            self.vocabulary.default_factory = None
+            if not set(map(type, self.vocabulary)) <= {str, int}:
+                for name in self.vocabulary:
+                    if as_member(name) is None:
+                        raise DataError(f"the feature name {name!r} is neither a string nor an integer")
+                self.vocabulary = {as_member(name): i for name, i in self.vocabulary.items()}
+        ends = np.zeros(len(self._lengths) + 1, np.int64)
+        np.cumsum(self._lengths, out=ends[1:])
+        values = None
+        if any(part is not None for part in self._values):
+            parts = zip(self._ids, self._values, strict=True)
+            values = np.concatenate([np.ones(len(ids)) if part is None else part for ids, part in parts])
+        return FeatureRows(ends, np.concatenate(self._ids or [np.zeros(0, np.int32)]), values)
+
+
+def _brief(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 40 else f"{type(value).__name__} {text[:30]}…"

@@ -1,0 +1,136 @@
+"""Reads examples: checks each input, and packs it into one array for the whole batch."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from andor_runtime.data.arrays import as_numbers, entry_text, normalised, unfit
+from andor_runtime.data.bindings import Bindings, hint
+from andor_runtime.data.features import FeatureReader, FeatureRows, is_sparse
+from andor_runtime.errors import DataError
+from andor_runtime.signature import Data
+
+Shape = tuple[int, ...]
+
+
+@dataclass
+class Column:
+    """One input of every example. Example `i` has `shapes[i]`, and starts at `starts[i]` in `entries`: its
+    numbers or, for features, the ends of its rows."""
+
+    data: Data
+    shapes: list[Shape]
+    starts: NDArray[np.int64]
+    entries: NDArray[Any]
+    features: FeatureRows | None = None
+
+
+def as_batch(examples: object, what: str) -> Any:
+    if isinstance(examples, list | tuple) or is_sparse(examples):
+        return examples
+    if hasattr(examples, "__array__") and (array := np.asarray(examples)).ndim:
+        return array
+    if isinstance(examples, Mapping | str | bytes) or not isinstance(examples, Iterable):
+        raise DataError(f"{what} must be a sequence with one item for each example; put a single one in a list")
+    return list(examples)
+
+
+def length(batch: Any) -> int:
+    return int(batch.shape[0]) if is_sparse(batch) else len(batch)
+
+
+def _by_input(examples: Any, wanted: Sequence[Data], declared: Sequence[Data]) -> list[Any]:
+    """The values of each wanted input."""
+    if len(wanted) == 1:
+        only = wanted[0]
+        if not isinstance(examples, list | tuple):
+            if is_sparse(examples) or examples.dtype != object:
+                return [examples]
+            examples = list(examples)
+        # With one input an example is the bare value. A dict is by name all the same, unless it is a row of features.
+        by_name = bool(examples) and isinstance(examples[0], Mapping)
+        if by_name and only.type == "features" and only.ndim == 0:
+            by_name = all(isinstance(x, Mapping) and not np.isscalar(x.get(only.name, 0)) for x in examples)
+        if not by_name:
+            return [examples]
+    names = [data.name for data in declared]
+    for i, example in enumerate(examples):
+        if not isinstance(example, Mapping):
+            if not wanted:
+                continue
+            raise DataError(f"example {i}: expected a dict with the inputs {', '.join(d.name for d in wanted)}")
+        for name in example:
+            if name not in names:
+                raise DataError(f"example {i}: the grammar has no input {name!r}{hint(name, names)}")
+        for data in wanted:
+            if data.name not in example:
+                raise DataError(f"example {i}: the input `{data.name}` is missing")
+    return [[example[data.name] for example in examples] for data in wanted]
+
+
+def _starts(shapes: Sequence[Shape]) -> NDArray[np.int64]:
+    return np.cumsum([0, *map(prod, shapes)], dtype=np.int64)
+
+
+def _numbers(data: Data, values: Any) -> Column:
+    i = 0
+    try:
+        if isinstance(values, list | tuple):
+            arrays = []
+            for i, value in enumerate(values):  # noqa: B007
+                arrays.append(as_numbers(value))
+            shapes = [array.shape for array in arrays]
+            starts = _starts(shapes)
+            entries = arrays[0].ravel() if len(arrays) == 1 else np.concatenate(arrays or [np.zeros(0)], axis=None)
+        else:
+            batch = as_numbers(values)
+            shapes, entries = [batch.shape[1:]] * len(batch), batch.ravel()
+            starts = np.arange(len(batch) + 1) * prod(batch.shape[1:])
+        if problem := unfit(entries, data.type):
+            at, expected = problem
+            i = int(np.searchsorted(starts, at, side="right")) - 1
+            raise DataError(entry_text(shapes[i], at - int(starts[i]), entries[at], expected))
+    except DataError as error:
+        raise DataError(f"example {i}, input `{data.name}`: {error}") from None
+    return Column(data, shapes, starts, normalised(entries, data.type))
+
+
+def _features(data: Data, values: Any, reader: FeatureReader) -> Column:
+    shapes: list[Shape] = []
+    try:
+        if data.ndim == 0:  # Then the batch is itself a list of rows.
+            reader.add(values, 1)
+            shapes = [()] * length(values)
+        else:
+            for value in values:
+                shapes.append(reader.add(value, data.ndim))
+    except DataError as error:
+        place = f"example {len(shapes)}, " if data.ndim else ""
+        raise DataError(f"{place}input `{data.name}`: {error}") from None
+    try:
+        rows = reader.finish()
+    except DataError as error:
+        raise DataError(f"input `{data.name}`: {error}") from None
+    return Column(data, shapes, _starts(shapes), rows.ends, rows)
+
+
+def read_inputs(
+    examples: Any, bindings: Bindings, grow: Iterable[str] = (), with_loss: bool = False
+) -> tuple[list[Column], Bindings]:
+    """The columns of a batch. The vocabularies named in `grow` take in the names that they lack."""
+    declared = bindings.signature.inputs
+    wanted = [data for data in declared if with_loss or not data.loss_only]
+    columns = []
+    for data, values in zip(wanted, _by_input(examples, wanted, declared), strict=True):
+        if data.type != "features":
+            columns.append(_numbers(data, values))
+            continue
+        reader = FeatureReader(bindings.positions(data.name), data.name in grow)
+        columns.append(_features(data, values, reader))
+        if data.name in grow:
+            bindings = bindings.with_members(data.name, list(reader.vocabulary), reader.vocabulary)
+    return columns, bindings

@@ -1,0 +1,87 @@
+"""Where each array of a grammar lies, for examples of one size."""
+
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from andor_runtime.kernels.frame import DIRECTORY, pitch_for
+from andor_runtime.signature import Array, Box, Signature, Sizes, shape_of
+
+ALIGNMENT = 8  # Doubles in a cache line.
+WORKING_ARENAS = 3  # Values, counts and support.
+
+
+def address_of(array: NDArray[Any]) -> int:
+    return array.ctypes.data
+
+
+def aligned_zeros(count: int) -> NDArray[np.float64]:
+    memory = np.zeros(count + ALIGNMENT)
+    skip = -address_of(memory) // 8 % ALIGNMENT
+    return memory[skip : skip + count]
+
+
+def aligned(count: int) -> int:
+    return -(-count // ALIGNMENT) * ALIGNMENT
+
+
+def stored_shape(array: Array, box: Box) -> tuple[int, ...]:
+    *leading, last = shape_of(box)
+    return (*leading, pitch_for(last) if array.padded else last)
+
+
+def weight_offsets(signature: Signature, sizes: Sizes) -> tuple[dict[int, int], int]:
+    """Where each weight without features starts, by the number of its array, and where the last ends."""
+    offsets, end = {}, 0
+    for weight in signature.weights:
+        if not weight.features:
+            array = signature.arrays[weight.array]
+            offsets[weight.array] = end
+            end += aligned(prod(stored_shape(array, array.box(sizes))))
+    return offsets, end
+
+
+class Layout:
+    """`doubles` is the length of a working arena. Outputs have `cells` cells, and `entries` values of cells."""
+
+    def __init__(self, signature: Signature, sizes: Sizes) -> None:
+        self.signature, self.sizes = signature, sizes
+        self.boxes = [array.box(sizes) for array in signature.arrays]
+        self.offsets = weight_offsets(signature, sizes)[0]
+        self.doubles = self.cells = self.entries = 0
+        # Shared tables come first, so that they keep their places from one example to the next.
+        for number, array in sorted(enumerate(signature.arrays), key=lambda pair: not pair[1].shared):
+            if array.role == "table":
+                self.offsets[number] = self.doubles
+                self.doubles += aligned(prod(stored_shape(array, self.boxes[number])))
+        self.shapes: list[tuple[tuple[int, ...], tuple[int, ...]]] = []  # Of each output's cells and values.
+        for output in signature.outputs:
+            shape = shape_of(self.boxes[output.array])
+            self.shapes.append((shape[: output.ndim], shape[output.ndim :]))
+            self.offsets[output.array] = self.entries
+            self.cells += prod(shape[: output.ndim])
+            self.entries += prod(shape)
+        self.operations = sum(rule.operations(sizes) for rule in signature.rules)
+        self.bytes = 8 * (WORKING_ARENAS * self.doubles + 2 * self.entries)
+        self.codecs: list[Any] = []  # Of the outputs, once an annotation or a prediction needs them.
+
+    @cached_property
+    def _words(self) -> NDArray[np.int64]:
+        """The layout as kernels read it: see `kernels.frame`."""
+        signature, count = self.signature, len(self.boxes)
+        words = [len(signature.outputs), DIRECTORY + count, *[0] * count]
+        words += [self.sizes[size.name] for size in signature.sizes]
+        for number, (array, box) in enumerate(zip(signature.arrays, self.boxes, strict=True)):
+            if array.role == "output":
+                words += [*map(prod, self.shapes[number]), signature.outputs[number].is_set]
+            words[DIRECTORY + number] = len(words)
+            words += [self.offsets.get(number, 0), stored_shape(array, box)[-1]]
+            words += [word for start, stop in box for word in (start, max(0, stop - start))]
+        return np.array(words, np.int64)
+
+    @cached_property
+    def address(self) -> int:
+        return address_of(self._words)

@@ -1,0 +1,205 @@
+"""Keeps a model's weights in one flat array, laid out as kernels read them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf, prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from andor_runtime.data.bindings import Bindings, Members
+from andor_runtime.data.layout import address_of, aligned, aligned_zeros, stored_shape, weight_offsets
+from andor_runtime.kernels.frame import WIDEST
+from andor_runtime.signature import Weight, shape_of
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+_LANES_PER_ENTRY = 8  # A whole row is quicker than a list of entries if it is at most this much longer.
+
+
+@dataclass(frozen=True)
+class Block:
+    """A weight's values: an array, with the vocabulary as its last axis if it has features. Or, where some
+    entries are unseen, the values of the others, whose flat positions in that array are `seen`, in order."""
+
+    shape: tuple[int, ...]
+    values: Floats
+    seen: Indices | None = None
+
+    def dense(self, background: float) -> Floats:
+        if self.seen is None:
+            return self.values
+        array = np.full(self.shape, background)
+        array.flat[self.seen] = self.values
+        return array
+
+
+def background(weight: Weight) -> float:
+    return -inf if weight.unseen == "forbid" else 0.0
+
+
+def axes_of(weight: Weight, bindings: Bindings) -> list[Members]:
+    """What the positions along each axis stand for. Raises `KeyError` for a size that is not known."""
+    stored = bindings.signature.arrays[weight.array].box(bindings.sizes)
+    box = [stored[weight.order.index(k)] for k in range(len(weight.order))]
+    return bindings.axes(box, weight.domains) + ([bindings.members_of(weight.features)] if weight.features else [])
+
+
+def initial(weight: Weight, bindings: Bindings) -> Block:
+    shape = tuple(map(len, axes_of(weight, bindings)))
+    return Block(shape, np.full(shape, np.clip(weight.init, weight.min, weight.max)))
+
+
+class _Region:
+    """Where one weight's entries lie in the flat array."""
+
+    def __init__(self, weight: Weight, block: Block, bindings: Bindings, start: int) -> None:
+        array = bindings.signature.arrays[weight.array]
+        box = array.box(bindings.sizes)
+        stored = stored_shape(array, box)
+        self.weight, self.shape, self.seen, self.start = weight, block.shape, block.seen, start
+        self.row_length, self.row_shape = prod(stored), shape_of(box)
+        self.strides = [prod(stored[weight.order.index(k) + 1 :]) for k in range(len(weight.order))]
+        self.strides += [self.row_length] * bool(weight.features)
+        rows = block.shape[-1] if weight.features else 1
+        lengths = np.full(rows, self.row_length)
+        self.is_packed = bool(weight.features) and block.seen is not None and weight.unseen == "zero"
+        if self.is_packed:
+            assert block.seen is not None
+            counts = np.bincount(block.seen % max(rows, 1), minlength=rows)
+            lengths = np.where(counts * _LANES_PER_ENTRY >= max(self.row_length, 1), self.row_length, counts)
+        # By a feature's id plus one, so that the id -1 has an empty run.
+        self.starts = start + np.concatenate([[0, 0], np.cumsum(lengths)]).astype(np.int64)
+        self.stop = int(self.starts[-1])
+
+    def positions(self) -> tuple[Indices, Indices]:
+        """The slot of each entry, in the order of the block's values, and its column if there are features."""
+        flat = np.arange(prod(self.shape)) if self.seen is None else self.seen
+        offsets = np.zeros(len(flat), np.intp)
+        for extent, stride in zip(self.shape[::-1], self.strides[::-1], strict=True):
+            flat, index = np.divmod(flat, max(extent, 1))
+            offsets += index * stride
+        if not self.is_packed:
+            return self.start + offsets, offsets % max(self.row_length, 1)
+        features, columns = np.divmod(offsets, max(self.row_length, 1))
+        order = np.argsort(features, kind="stable")
+        rank = np.empty_like(order)
+        rank[order] = np.arange(len(order)) - np.searchsorted(features[order], features[order])
+        first, length = self.starts[features + 1], np.diff(self.starts)[features + 1]
+        return first + np.where(length == self.row_length, columns, rank), columns
+
+    def view(self, flat: Floats) -> Floats:
+        strides = [8 * stride for stride in self.strides]
+        return np.lib.stride_tricks.as_strided(flat[self.start :], self.shape, strides)
+
+
+class WeightStore:
+    """`values` is the flat array. Weights that `blocks` lacks start at their `init`."""
+
+    def __init__(self, bindings: Bindings, blocks: Mapping[str, Block]) -> None:
+        signature = bindings.signature
+        self.bindings = bindings
+        blocks = {w.name: blocks.get(w.name) or initial(w, bindings) for w in signature.weights}
+        offsets, end = weight_offsets(signature, bindings.sizes)
+        self._regions: dict[str, _Region] = {}
+        for weight in signature.weights:
+            region = _Region(weight, blocks[weight.name], bindings, offsets.get(weight.array, end))
+            self._regions[weight.name], end = region, aligned(region.stop) if weight.features else end
+        self.values = aligned_zeros(end + WIDEST)
+        self._columns = np.zeros(len(self.values) if bindings.vocabularies else 0, np.int32)
+        self._slots: dict[str, Indices] = {}
+        for name, region in self._regions.items():
+            if region.weight.features:
+                whole = np.flatnonzero(np.diff(region.starts) == region.row_length)
+                columns = np.arange(region.row_length)
+                self._columns[region.starts[whole, None] + columns] = columns
+            if region.seen is None:
+                region.view(self.values)[...] = blocks[name].values
+                continue
+            if not region.is_packed:
+                region.view(self.values)[...] = background(region.weight)
+            self._slots[name], columns = region.positions()
+            self.values[self._slots[name]] = blocks[name].values
+            if region.is_packed:
+                self._columns[self._slots[name]] = columns
+        self.marks: dict[str, NDArray[np.uint8]] = {}
+
+    def slots(self, name: str) -> Indices:
+        """Where a weight's entries are, in the order of its block's values."""
+        if name not in self._slots:
+            self._slots[name] = self._regions[name].positions()[0]
+        return self._slots[name]
+
+    def block(self, name: str, flat: Floats | None = None) -> Block:
+        """A weight's share of the values, or of an array that is laid out like them. An array is a view."""
+        region, flat = self._regions[name], self.values if flat is None else flat
+        return Block(region.shape, region.view(flat) if region.seen is None else flat[self.slots(name)], region.seen)
+
+    def blocks(self) -> dict[str, Block]:
+        return {name: self.block(name) for name in self._regions}
+
+    def start_marking(self) -> None:
+        """Gives each weight with features and `unseen` a bit for each entry, for the `usage` kernel to set."""
+        for name, region in self._regions.items():
+            if region.weight.features and region.weight.unseen:
+                self.marks[name] = np.zeros(aligned(region.shape[-1] * region.row_length // 8 + 1), np.uint8)
+
+    def marked(self, name: str) -> Indices:
+        """The flat positions of the entries whose bits are set."""
+        region, marks = self._regions[name], self.marks[name]
+        used = np.flatnonzero(marks)
+        byte, bit = np.nonzero(np.unpackbits(marks[used, None], axis=1, bitorder="little"))
+        features, columns = np.divmod(used[byte] * 8 + bit, max(region.row_length, 1))
+        extent = region.row_shape[-1]
+        pitch = region.row_length // max(1, prod(region.row_shape[:-1]))
+        rows, column = np.divmod(columns, max(pitch, 1))
+        return np.sort((rows * extent + column) * region.shape[-1] + features)
+
+    @cached_property
+    def directory(self) -> NDArray[Any]:
+        """What `frame.constants` points to: by its array's number, each constant's address, and the address of
+        the record of each weight with features; then those records. See `kernels.features`."""
+        signature = self.bindings.signature
+        count = len(signature.arrays)
+        directory = np.zeros(count + 5 * len(signature.weights), np.int64)
+        for constant in signature.constants:
+            directory[constant.array] = address_of(self.bindings.constants[constant.name])
+        for k, (name, region) in enumerate(self._regions.items()):
+            at, marks = count + 5 * k, address_of(self.marks[name]) if name in self.marks else 0
+            record = (
+                address_of(region.starts),
+                address_of(self._columns),
+                region.row_length,
+                len(self.values),
+                marks,
+            )
+            directory[at : at + 5] = record
+            directory[region.weight.array] = address_of(directory) + 8 * at
+        return directory
+
+
+def carry_over(block: Block, old: list[Members], new: list[Members], weight: Weight) -> Block:
+    """A block for other members along its axes. Members that are new start as they would in a new model."""
+    moves = []
+    for before, after in zip(old, new, strict=True):
+        positions = {} if before is after else {member: i for i, member in enumerate(after)}
+        move = np.arange(len(before)) if before is after else np.array([positions.get(m, -1) for m in before], np.intp)
+        moves.append(move)
+    shape = tuple(map(len, new))
+    if block.seen is None:
+        values = np.full(shape, np.clip(weight.init, weight.min, weight.max))
+        kept = [np.flatnonzero(move >= 0) for move in moves]
+        values[np.ix_(*(move[k] for move, k in zip(moves, kept, strict=True)))] = block.values[np.ix_(*kept)]
+        return Block(shape, values)
+    if not shape:
+        return block
+    at = np.array([move[k] for move, k in zip(moves, np.unravel_index(block.seen, block.shape), strict=True)])
+    stays = (at >= 0).all(axis=0)
+    return sparse_block(shape, np.ravel_multi_index(tuple(at[:, stays]), shape), block.values[stays])
+
+
+def sparse_block(shape: tuple[int, ...], seen: Indices, values: Floats) -> Block:
+    order = np.argsort(seen)
+    return Block(shape, values[order], seen[order])

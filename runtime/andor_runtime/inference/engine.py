@@ -1,0 +1,177 @@
+"""Runs a query on a batch: on threads, and again with more care for the examples that need it."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from andor_runtime.data.annotations import Annotations
+from andor_runtime.data.arrays import check_constants
+from andor_runtime.data.batch import Batch
+from andor_runtime.data.inputs import Column
+from andor_runtime.data.layout import Layout, address_of
+from andor_runtime.data.weights import Floats, WeightStore
+from andor_runtime.errors import DataError, Diagnostic, GrammarError, Place, TooLarge
+from andor_runtime.generated import Generated
+from andor_runtime.inference.options import Inference, in_units
+from andor_runtime.inference.pipeline import MAIN, Pipeline, compose
+from andor_runtime.inference.threads import Shard, in_waves, shards
+from andor_runtime.inference.workspace import Workspace
+from andor_runtime.kernels.driver import drive
+from andor_runtime.kernels.frame import ANY_FAULT, NO_BLAME, Status, lanes_for
+
+_LEAST_WORK = 2e6  # Operations in a shard: enough to hide the cost of handing it to a thread.
+_WORK_PER_WEIGHT = 50  # And in a shard with a gradient, enough to hide the cost of adding that up.
+_MOST_KEPT = 1 << 24  # Bytes in a workspace that is kept for the next query.
+
+
+@dataclass(frozen=True)
+class Query:
+    """The soft maximum at a temperature, over the derivations that agree with `given`, and what to derive from it.
+
+    With `flat`, every finite score counts as 0. With `risk`, the scores are instead the expected loss that
+    outputs save, under the marginals in `chances`. The `result` goes `into` an array: codes, marginals, or
+    the gradient, to which each example adds its share times its entry of `weights`.
+    """
+
+    temperature: float
+    given: Annotations | None = None
+    flat: bool = False
+    risk: Floats | None = None
+    result: Literal["", "decoded", "marginals", "gradient", "usage"] = ""
+    into: NDArray[np.float64] | NDArray[np.int32] | None = None
+    weights: Floats | None = None
+    blame: int = NO_BLAME
+
+
+class Engine:
+    """Inference with one store of weights. Several threads may use it at once."""
+
+    def __init__(self, module: Generated, store: WeightStore) -> None:
+        self.module, self.store, self.bindings = module, store, store.bindings
+        self.signature = module.signature
+        check_constants(self.bindings)
+        sizes = self.bindings.sizes
+        self._widths = {
+            name: lanes_for(extent(sizes)) if extent else 8 for name, extent in self.signature.widths.items()
+        }
+        self._steps: dict[Pipeline, NDArray[np.int64]] = {}
+        self._layouts: dict[Hashable, Layout] = {}
+        self._idle: list[Workspace] = []
+
+    def batch(self, columns: Sequence[Column], count: int) -> Batch:
+        return Batch(columns, count, self.bindings, self._layouts)
+
+    def check_memory(self, batch: Batch, inference: Inference) -> int:
+        """How many threads the batch's largest example leaves room for."""
+        largest = max(layout.bytes for layout in batch.layouts) if batch.layouts else 0
+        if largest > inference.memory:
+            i = next(i for i in range(batch.count) if batch.layout(i).bytes == largest)
+            raise TooLarge(
+                f"example {i} needs {in_units(largest)} for its tables, and the limit is {in_units(inference.memory)};"
+                " `explain` shows which rule is costly, and `Inference(memory=…)` sets the limit"
+            )
+        return int(min(inference.threads, inference.memory // max(1, largest)))
+
+    def run(self, batch: Batch, query: Query, inference: Inference, examples: Shard | None = None) -> Floats:
+        """Each example's soft maximum: -inf if it has no derivation, or is not among `examples`."""
+        values = np.full(batch.count, -inf)
+        semiring: Literal["max", "scaled"] = "scaled" if query.temperature else "max"
+        pipeline = Pipeline(
+            semiring, query.blame != NO_BLAME, query.given is not None, query.risk is not None, query.result
+        )
+        waiting = [(pipeline, np.arange(batch.count) if examples is None else examples)]
+        while waiting:
+            pipeline, examples = waiting.pop()
+            statuses = self._drive(batch, query, pipeline, examples, inference, values)
+            if not statuses.any():
+                continue
+            for i in np.flatnonzero(statuses == Status.SET_TWICE)[:1]:
+                raise self._set_twice(i)
+            if len(suspects := np.flatnonzero(statuses == Status.SUSPECT)):
+                if pipeline.careful:
+                    raise DataError(f"example {suspects[0]}: a score overflows at this temperature")
+                self._raise_faults(batch, suspects, inference)
+                waiting.append((pipeline._replace(careful=True), suspects))
+            if len(spread := np.flatnonzero(statuses == Status.SPREAD)):
+                waiting.append((pipeline._replace(semiring="log"), spread))
+        return values if query.flat or query.temperature in (0, 1) else values * query.temperature
+
+    def _set_twice(self, i: int) -> GrammarError:
+        diagnostics = [
+            Diagnostic(
+                place=Place.model_validate(dict(zip(Place.model_fields, output.place, strict=True))),
+                message=f"a derivation of example {i} sets a cell of an output twice; `{output.name}` is set by rules",
+                suggestion="let each derivation reach at most one `set` for a cell",
+            )
+            for output in self.signature.outputs
+            if output.is_set
+        ]
+        return GrammarError(diagnostics, self.signature.sources)
+
+    def _raise_faults(self, batch: Batch, suspects: Shard, inference: Inference) -> None:
+        """Raises the first fault that lies in a derivation that is otherwise possible."""
+        search = Query(0, blame=ANY_FAULT)
+        faulty = np.flatnonzero(self.run(batch, search, inference, suspects) > 0)[:1]
+        for i in faulty:
+            for number, (place, message) in enumerate(self.signature.faults):
+                if self.run(batch, replace(search, blame=number), inference, faulty)[i] > 0:
+                    raise DataError(f"example {i}: {message}, at {place}")
+            raise DataError(f"example {i}: the sum of the scores overflows")
+
+    def _workspace(self, batch: Batch) -> Workspace:
+        doubles = max(layout.doubles for layout in batch.layouts)
+        entries = max(layout.entries for layout in batch.layouts)
+        try:
+            idle = self._idle.pop()
+        except IndexError:
+            return Workspace(self.store, doubles, entries)
+        fits = doubles <= idle.doubles and entries <= idle.entries
+        return idle if fits else Workspace(self.store, max(doubles, idle.doubles), max(entries, idle.entries))
+
+    def _drive(
+        self,
+        batch: Batch,
+        query: Query,
+        pipeline: Pipeline,
+        examples: Shard,
+        inference: Inference,
+        values: Floats,
+    ) -> NDArray[np.int8]:
+        statuses = np.zeros(batch.count, np.int8)
+        if not len(examples):
+            return statuses
+        threads = self.check_memory(batch, inference)
+        if pipeline not in self._steps:
+            self._steps[pipeline] = compose(pipeline, self.module, self._widths)
+        sums = pipeline.result in ("gradient", "usage")
+        parts = [examples]
+        if len(examples) > 1:
+            parts = shards(examples, batch.work, _LEAST_WORK + sums * _WORK_PER_WEIGHT * len(self.store.values))
+        workers = [self._workspace(batch) for _ in range(min(threads, len(parts)))]
+        for worker in workers:
+            frames, main = worker.frames, worker.frames[MAIN]
+            frames["features"] = address_of(batch.features) if self.bindings.vocabularies else 0
+            frames["allowed"] = address_of(query.given.allowed) if query.given else 0
+            main["scale"] = 0 if query.flat or pipeline.risk else 1 / (query.temperature or 1)
+            main["has_terms"], main["blame"] = pipeline.masked or pipeline.risk, query.blame
+            main["wants_gradient"], main["wants_marginals"] = sums and worker.gradient is not None, not sums
+        into = 0 if query.into is None else address_of(query.into)
+        arguments = (
+            np.ones(batch.count) if query.weights is None else query.weights,
+            values,
+            statuses,
+            address_of(query.given.codes) if query.given else 0,
+            into,
+            into if query.risk is None else address_of(query.risk),
+        )
+        steps, rows = self._steps[pipeline], batch.rows
+        for worker in in_waves(lambda w, shard: drive(w.frames, steps, rows, shard, *arguments), workers, parts):
+            if sums and query.into is not None:
+                np.add(query.into, worker.gradient, out=query.into)
+                worker.gradient.fill(0)
+        self._idle += [worker for worker in workers if 8 * worker.doubles <= _MOST_KEPT]
+        return statuses

@@ -1,0 +1,108 @@
+"""The queries that a model answers, on a batch that has been read."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from andor_runtime.data.annotations import Annotations, bare, codecs, write_predictions
+from andor_runtime.data.batch import Batch
+from andor_runtime.data.weights import Floats
+from andor_runtime.errors import NoDerivation
+from andor_runtime.inference.engine import Engine, Query
+from andor_runtime.inference.options import Derivation, Inference, Plan, describe_rules
+from andor_runtime.kernels.frame import FIRST_CELL, FIRST_ENTRY, UNKNOWN_CODE
+
+
+@dataclass(frozen=True)
+class Queries:
+    engine: Engine
+    batch: Batch
+    inference: Inference
+    given: Annotations | None = None
+
+    def run(self, query: Query, examples: NDArray[np.int64] | None = None) -> Floats:
+        return self.engine.run(self.batch, query, self.inference, examples)
+
+    def log_partition(self, temperature: float) -> Floats:
+        return self.run(Query(temperature, self.given))
+
+    def _chances(self, temperature: float) -> Floats:
+        chances = np.empty(self.batch.rows[-1, FIRST_ENTRY])
+        self.insist(self.run(Query(temperature, self.given, result="marginals", into=chances)))
+        return chances
+
+    def marginals(self, temperature: float) -> list[Any]:
+        batch, outputs = self.batch, self.engine.signature.outputs
+        self.engine.check_memory(batch, self.inference)
+        chances = self._chances(temperature)
+        if len(outputs) == len(batch.layouts) == 1:
+            cells, values = batch.layouts[0].shapes[0]
+            return list(chances.reshape(batch.count, *cells, *values))
+        found = []
+        for i, start in enumerate(batch.rows[:-1, FIRST_ENTRY].tolist()):
+            layout = batch.layout(i)
+            starts = [start + layout.offsets[output.array] for output in outputs] + [start + layout.entries]
+            parts = zip(outputs, layout.shapes, starts, starts[1:], strict=False)
+            found.append(bare({o.name: chances[a:b].reshape(cells + values) for o, (cells, values), a, b in parts}))
+        return found
+
+    def _decode(self, risk: Floats | None = None) -> tuple[Floats, NDArray[np.int32]]:
+        codes = np.empty(self.batch.rows[-1, FIRST_CELL], np.int32)
+        return self.run(Query(0, self.given, risk=risk, result="decoded", into=codes)), codes
+
+    def predict(self, risk_at: float | None) -> list[Any]:
+        """The outputs of the best derivation, or of the one with the least expected loss at a temperature."""
+        self.engine.check_memory(self.batch, self.inference)
+        scores, codes = self._decode(self._chances(risk_at) if risk_at else None)
+        self.insist(scores)
+        return write_predictions(codes, self.batch, range(self.batch.count))
+
+    def best(self) -> list[list[Derivation]]:
+        self.engine.check_memory(self.batch, self.inference)
+        scores, codes = self._decode()
+        possible = np.flatnonzero(scores > -inf).tolist()
+        found: list[list[Derivation]] = [[] for _ in scores]
+        for i, outputs in zip(possible, write_predictions(codes, self.batch, possible), strict=True):
+            found[i].append(Derivation(float(scores[i]), outputs, True, float(scores[i])))
+        return found
+
+    def explain(self) -> list[Plan]:
+        signature = self.engine.signature
+        method = max(rule.method for rule in signature.rules)
+        width = max(rule.width for rule in signature.rules)
+        plans = [
+            Plan(method, True, width, layout.operations, layout.bytes, describe_rules(signature, layout.sizes))
+            for layout in self.batch.layouts
+        ]
+        return [plans[kind] for kind in self.batch.kinds]
+
+    def insist(self, values: Floats) -> None:
+        """Raises for the first example that has no derivation."""
+        if len(values) and values.min() == -inf:
+            raise self.no_derivation(int(np.argmin(values)))
+
+    def no_derivation(self, i: int) -> NoDerivation:
+        """Finds, by bisection, the first annotated cell that cannot go with those before it."""
+        start, stop = self.batch.rows[i : i + 2, FIRST_CELL].tolist()
+
+        def is_possible(cells: int) -> bool:
+            given = self.given and replace(self.given, codes=self.given.codes.copy())
+            if given:
+                given.codes[start + cells : stop] = UNKNOWN_CODE
+            return bool(self.run(Query(0, given, flat=True), np.array([i]))[i] > -inf)
+
+        if self.given is None or not is_possible(0):
+            return NoDerivation(f"example {i} has no derivation: the grammar rules out every choice")
+        cell = bisect_left(range(1, stop - start), True, key=lambda cells: not is_possible(cells))
+        for codec in codecs(self.batch.layout(i), self.batch.bindings):
+            if cell < codec.cells:
+                break
+            cell -= codec.cells
+        return NoDerivation(
+            f"example {i}: no derivation agrees with its annotation; the first cell that cannot be as annotated,"
+            f" given those before it, is {codec.cell_name(cell)}"
+        )

@@ -1,0 +1,79 @@
+"""The frame that every step of a query receives, and the layout that it points to."""
+
+from enum import IntEnum
+
+import numpy as np
+
+_ARENAS = ["values", "counts", "support", "terms", "marginals", "weights", "gradient"]
+_ADDRESSES = [
+    "layout",  # Of this example's sizes and arrays.
+    "inputs",  # Of one address for each input, by the number of its array.
+    "constants",  # The same for constant arrays, and for the structure of weights with features.
+    "features",  # The same for the ids and values of the batch's features.
+    "codes",  # Of this example's annotation, one code for each cell.
+    "allowed",  # Of the sets of values that codes refer to.
+    "decoded",  # Of the place for this example's prediction, one code for each cell.
+    "chances",  # Of this example's marginals, outside the workspace.
+]
+_FLAGS = [
+    "fresh",  # The tables that examples share are yet to be filled.
+    "finishing",  # The last example is done, and shared tables have their final counts.
+    "has_terms",
+    "wants_gradient",
+    "wants_marginals",
+]
+_REALS = [
+    "scale",  # What scores are multiplied by: 1/T, or 0 to keep only whether they are finite.
+    "weight",  # The root's count: what this example's gradient is multiplied by.
+    "reward",  # The term for giving an annotated cell an allowed value.
+    "annotated",  # How many cells that rules set have a value in the annotation.
+    "result",
+]
+FRAME = np.dtype(
+    [(name, np.int64) for name in (*_ARENAS, *_ADDRESSES, *_FLAGS, "status", "blame")]
+    + [(name, np.float64) for name in _REALS],
+    align=True,
+)
+
+
+class Status(IntEnum):
+    """Why the steps for an example stopped."""
+
+    DONE = 0
+    IMPOSSIBLE = 1  # There is no derivation.
+    SUSPECT = 2  # A score is NaN or +inf in plain arithmetic.
+    SPREAD = 3  # Scaled arithmetic would lose small entries.
+    SET_TWICE = 4
+
+
+# `blame` is the number of the one fault that scores, or one of these.
+NO_BLAME, ANY_FAULT = -1, -2
+
+# A cell's code is the position of its value, or one of these. Codes below UNSET_CODE count down through `allowed`.
+UNKNOWN_CODE, UNSET_CODE = -1, -2
+
+# A layout is an array of integers. It starts with the number of outputs and the position of the sizes, and
+# then has the position of each array's descriptor: offset, pitch, and the start and extent of each axis.
+OUTPUT_COUNT, SIZES_AT, DIRECTORY = 0, 1, 2
+# The descriptor of an output is preceded by its number of cells, its number of values, and whether rules set it.
+CELLS, VALUES, IS_SET = -3, -2, -1
+
+# The columns of a batch's rows. The addresses of the inputs follow, by the numbers of their arrays.
+LAYOUT, FIRST_CELL, FIRST_ENTRY, INPUTS = range(4)
+# The columns of a list of steps.
+ADDRESS, FRAME_NUMBER, FINISHES = range(3)
+
+WIDEST = 32  # Lanes. Arenas end with this much slack, as vectors overhang the ends of rows.
+
+
+def lanes_for(extent: int) -> int:
+    """The width that covers an axis in the fewest vectors, with the least overhang."""
+    if extent <= 4:
+        return 4 if extent == 3 else max(1, extent)
+    vectors = -(-extent // WIDEST)
+    return -(-extent // (8 * vectors)) * 8
+
+
+def pitch_for(extent: int) -> int:
+    """The distance between rows of this length that keeps them aligned."""
+    return -(-extent // 8) * 8 if extent > 4 else 4 if extent == 3 else extent

@@ -1,0 +1,63 @@
+"""The one place where Numba is asked to compile."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache as remembered
+from typing import Any, TypeVar, cast
+
+import numba
+
+from andor_runtime import cache
+from andor_runtime.kernels.frame import FRAME
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Fused multiply-adds are the only liberty: any other fast-math flag would change what -inf does.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_rewrites": True}
+_configuring = threading.RLock()
+
+
+@contextmanager
+def _options() -> Iterator[dict[str, Any]]:
+    """Numba reads its cache's folder from a global setting when a function is decorated."""
+    folder = cache.folder()
+    with _configuring:
+        theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
+        try:
+            yield {**_OPTIONS, "cache": folder is not None}
+        finally:
+            numba.config.CACHE_DIR = theirs
+
+
+def helper(function: Function) -> Function:
+    """A function that only compiled code calls, and that is inlined there."""
+    with _options() as options:
+        inlined = numba.njit(**options, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+        return cast(Function, inlined(function))
+
+
+@remembered
+def _compiled(function: Callable[..., None]) -> Any:
+    with _options() as options, cache.locked():
+        return numba.cfunc(numba.void(numba.from_dtype(FRAME)), **options, _nrt=False)(function)
+
+
+def step(function: Callable[..., None]) -> int:
+    """The address of machine code for a function of one frame."""
+    return int(_compiled(function).address)
+
+
+def entry(signature: str) -> Callable[[Function], Function]:
+    """A function that Python calls. It is compiled on first use, and lets other threads run."""
+
+    def decorate(function: Function) -> Function:
+        @remembered
+        def compiled() -> Any:
+            types = eval(signature, {**vars(numba.types), "frame": numba.from_dtype(FRAME)})
+            with _options() as options, cache.locked():
+                return numba.njit([types], **options, nogil=True, no_cfunc_wrapper=True)(function)
+
+        return cast(Function, lambda *args: compiled()(*args))
+
+    return decorate

@@ -1,0 +1,43 @@
+"""What happens to a leaf's scores before they enter the semiring."""
+
+from math import inf
+from typing import Any
+
+from andor_runtime.kernels.frame import NO_BLAME, Status
+from andor_runtime.kernels.jit import helper
+from andor_runtime.kernels.primitives import Width, active, any_below, extent, flat, if_below, lanes, splat
+
+WIDTH = Width(16)
+
+
+@helper
+def temper(frame: Any, leaf: Any) -> None:
+    """Multiplies the finite scores by the frame's scale, and objects to NaN and +inf."""
+    scores, scale, sound = flat(leaf), frame.scale, splat(1.0, WIDTH)
+    for k in lanes(0, extent(scores, 0), WIDTH):
+        score = active(k, scores[k], 0.0)
+        sound = if_below(score, inf, sound, 0.0)
+        if scale != 1:
+            scores[k] = if_below(-inf, score, score * scale, score)
+    if any_below(sound, 1.0):
+        frame.status = Status.SUSPECT.value
+
+
+@helper
+def checked(frame: Any, score: float, fault: int) -> float:
+    """Turns a fault into +inf, unless another is being blamed."""
+    if score < inf:
+        return score
+    return inf if frame.blame < 0 or frame.blame == fault else 0.0
+
+
+@helper
+def settle(frame: Any, leaf: Any) -> None:
+    """A fault is an error only in a derivation that is otherwise possible. To look for one, faults score 1 and
+    all else that is finite 0. Once none is found, faults may as well rule their entries out."""
+    scores, blaming = flat(leaf), frame.blame != NO_BLAME
+    for k in range(extent(scores, 0)):
+        if blaming and scores[k] > -inf:
+            scores[k] = 1.0 if scores[k] == inf else 0.0
+        elif not scores[k] < inf:
+            scores[k] = -inf

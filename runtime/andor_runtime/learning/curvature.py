@@ -1,0 +1,59 @@
+"""L-BFGS's estimate of the inverse Hessian, in the compact form of Byrd, Nocedal and Schnabel (1994).
+
+The two-loop recursion goes through its vectors one by one. This form needs three matrix products a step.
+"""
+
+import numpy as np
+
+from andor_runtime.learning.problem import Vector
+
+_LARGE = 100_000  # Weights. From here on memory traffic is the cost, and a direction needs no double precision.
+
+
+class Curvature:
+    """Remembers the last `memory` steps, and the changes of the gradient that they made."""
+
+    def __init__(self, size: int, memory: int) -> None:
+        self._vectors = np.zeros((memory, 2, size), np.float32 if size > _LARGE else np.float64)
+        self._products = np.zeros((2, memory, memory))  # Of each step, and each change, with each change.
+        self._order: list[int] = []  # The slots, oldest first.
+
+    def __bool__(self) -> bool:
+        return bool(self._order)
+
+    def forget(self) -> None:
+        self._order = []
+
+    @property
+    def _rows(self) -> Vector:
+        return self._vectors[: len(self._order)].reshape(2 * len(self._order), -1)
+
+    def add(self, step: Vector, change: Vector) -> None:
+        along, length = float(step @ change), float(change @ change)
+        if along <= 1e-10 * np.sqrt(length * float(step @ step)):  # The estimate must stay positive definite.
+            return
+        slot = self._order.pop(0) if len(self._order) == len(self._vectors) else len(self._order)
+        self._order.append(slot)
+        # A common factor does not change the estimate; this one keeps single precision in range.
+        for vector, kept in zip((step, change), self._vectors[slot], strict=True):
+            np.multiply(vector, along**-0.5, out=kept, casting="same_kind")
+        count = len(self._order)
+        self._products[:, :count, slot] = (self._rows @ self._vectors[slot, 1]).reshape(count, 2).T
+        self._products[1, slot, :count] = self._products[1, :count, slot]
+        self._products[:, slot, slot] = 1, length / along
+
+    def direction(self, gradient: Vector) -> Vector:
+        """-H g."""
+        if not self._order:
+            return -gradient
+        order, rows = self._order, self._rows
+        by_step, by_change = (rows @ gradient.astype(rows.dtype)).reshape(-1, 2)[order].T
+        step_change, change_change = (products[np.ix_(order, order)] for products in self._products)
+        triangle, scale = np.triu(step_change), 1 / change_change[-1, -1]
+        first = np.linalg.solve(triangle, by_step)
+        second = np.linalg.solve(triangle.T, np.diag(triangle) * first + scale * (change_change @ first - by_change))
+        mixture = np.empty((len(order), 2), rows.dtype)
+        mixture[order, 0], mixture[order, 1] = -second, scale * first
+        direction: Vector = gradient * -scale
+        direction += mixture.ravel() @ rows
+        return direction

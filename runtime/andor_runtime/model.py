@@ -1,0 +1,289 @@
+"""A compiled grammar with its weights: what users hold."""
+
+import io
+import os
+import time
+import warnings
+from collections.abc import Mapping
+from itertools import islice
+from math import inf
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm.auto import tqdm
+
+from andor_runtime import cache
+from andor_runtime.data.annotations import as_annotations, read_annotations
+from andor_runtime.data.arrays import with_constants
+from andor_runtime.data.batch import bind_shared_sizes
+from andor_runtime.data.bindings import Bindings, hint
+from andor_runtime.data.inputs import as_batch, length, read_inputs
+from andor_runtime.data.weights import Floats, WeightStore
+from andor_runtime.errors import DataError, Error
+from andor_runtime.generated import Generated, load_module
+from andor_runtime.inference.engine import Engine
+from andor_runtime.inference.options import Derivation, Inference, Plan, describe_rules
+from andor_runtime.inference.queries import Queries
+from andor_runtime.learning.criteria import L2, Likelihood, Objective
+from andor_runtime.learning.lbfgs import LBFGS
+from andor_runtime.learning.problem import Pass
+from andor_runtime.mappings import Domains, Weights, shown
+from andor_runtime.modelfile import Fitted, ModelFile
+from andor_runtime.state import State
+from andor_runtime.training import TrainingSet, read_examples, starting_blocks
+
+Choice = TypeVar("Choice")
+Examples = Any  # A sequence with one item for each example.
+
+CRITERIA = {"likelihood": Likelihood}
+SOLVERS = {"auto": LBFGS, "lbfgs": LBFGS}
+
+
+def _chosen(choice: str | Choice, named: Mapping[str, type[Choice]], what: str) -> Choice:
+    if not isinstance(choice, str):
+        return choice
+    if choice not in named:
+        raise ValueError(f"there is no {what} {choice!r}{hint(choice, named)}")
+    return named[choice]()
+
+
+class Model:
+    """Make one with `andor.compile`, `andor.compile_text` or `andor.load`.
+
+    Every query takes a sequence of examples, and gives one result for each. `given` has an annotation for each
+    example, and restricts it to the derivations that agree with that. `metadata` is the caller's own, and is
+    saved with the model as JSON.
+    """
+
+    def __init__(self, module: Generated, supplied: Mapping[str, Any] = {}) -> None:
+        bindings = Bindings(module.signature)
+        for name in (*bindings.open_domains, *bindings.vocabularies):
+            if name in supplied:
+                bindings = bindings.assign(name, supplied[name])
+        self._state = State(module, with_constants(bindings, supplied))
+        self._fitted = Fitted()
+        self.signature = module.signature
+        self.inference = Inference()
+        self.metadata: dict[str, Any] = {}
+
+    @property
+    def weights(self) -> Weights:
+        return Weights(self._state)
+
+    @weights.setter
+    def weights(self, values: Mapping[str, Any]) -> None:
+        self.weights.update(values)
+
+    @property
+    def domains(self) -> Domains:
+        return Domains(self._state)
+
+    @domains.setter
+    def domains(self, members: Mapping[str, Any]) -> None:
+        self.domains.update(members)
+
+    @property
+    def temperature(self) -> float:
+        """What probabilities are at: 1, unless a fit used another value above 0."""
+        return self._fitted.temperature
+
+    @temperature.setter
+    def temperature(self, value: float) -> None:
+        if not 0 < value < inf:
+            raise ValueError(f"a model's temperature must be above 0, not {value}")
+        self._fitted.temperature = float(value)
+
+    @property
+    def history(self) -> list[Pass]:
+        return self._fitted.history
+
+    @property
+    def converged(self) -> bool:
+        return self._fitted.converged
+
+    @property
+    def skipped(self) -> list[int]:
+        """The examples that the last fit left out, as no derivation agreed with their annotations."""
+        return self._fitted.skipped
+
+    @property
+    def code(self) -> str:
+        """The generated module."""
+        return self._state.module.text
+
+    def describe(self) -> str:
+        """Each rule's method and order of cost."""
+        return describe_rules(self.signature)
+
+    def __repr__(self) -> str:
+        return f"<andor.Model {self.signature.rules[0].name}>"
+
+    def _queries(self, X: Examples, given: Examples | None = None) -> Queries | None:
+        """None for an empty batch, which needs no weights."""
+        state, examples = self._state, as_batch(X, "X")
+        count = length(examples)
+        annotations = None if given is None else as_annotations(given, count, "given")
+        if not count:
+            return None
+        columns, bindings = read_inputs(examples, state.bindings)
+        if bindings.lack:
+            bindings = bind_shared_sizes(columns, count, bindings)
+            if bindings.lack:
+                raise DataError(bindings.lack)
+            state.rebind(bindings)
+        engine = state.engine
+        batch = engine.batch(columns, count)
+        return Queries(engine, batch, self.inference, annotations and read_annotations(annotations, batch))
+
+    def _temperature(self, temperature: float | None) -> float:
+        if temperature is not None and not 0 <= temperature < inf:
+            raise ValueError(f"the temperature must be 0 or more, not {temperature}")
+        return self.temperature if temperature is None else float(temperature)
+
+    def predict(
+        self, X: Examples, given: Examples | None = None, decision: Literal["auto", "best", "risk"] = "auto"
+    ) -> list[Any]:
+        """The outputs of the `"best"` derivation, or of the one with the least expected loss (`"risk"`).
+        `"auto"` is `"risk"` after a fit in which the annotations left choices hidden."""
+        if decision not in ("auto", "best", "risk"):
+            raise ValueError(f"the decision must be 'auto', 'best' or 'risk', not {decision!r}")
+        has_risk = not self.signature.has_cost and not any(data.loss_only for data in self.signature.inputs)
+        if decision == "risk" and not has_risk:
+            raise Error("a grammar with `cost` or a `loss_only` input has no least-risk decision; use decision='best'")
+        by_risk = decision == "risk" or (decision == "auto" and has_risk and self._fitted.prefers_risk)
+        queries = self._queries(X, given)
+        return queries.predict(self.temperature if by_risk else None) if queries else []
+
+    def best(self, X: Examples, k: int = 1, given: Examples | None = None) -> list[list[Derivation]]:
+        """The best derivation, in a list that is empty if there is none."""
+        if k != 1:
+            raise ValueError(f"only the best derivation is available: k must be 1, not {k}")
+        queries = self._queries(X, given)
+        return queries.best() if queries else []
+
+    def log_partition(self, X: Examples, given: Examples | None = None, temperature: float | None = None) -> Floats:
+        """T log Σ exp(s/T): the best score at T = 0, and -inf where there is no derivation."""
+        temperature, queries = self._temperature(temperature), self._queries(X, given)
+        return queries.log_partition(temperature) if queries else np.zeros(0)
+
+    def marginals(self, X: Examples, given: Examples | None = None, temperature: float | None = None) -> list[Any]:
+        """For each output, the probability of each cell's having each value: the output's axes, then its domain's."""
+        temperature, queries = self._temperature(temperature), self._queries(X, given)
+        if temperature == 0:
+            raise ValueError("marginals need a temperature above 0")
+        return queries.marginals(temperature) if queries else []
+
+    def explain(self, X: Examples) -> list[Plan]:
+        """How each example would be solved, and at what cost. No inference is run."""
+        queries = self._queries(X)
+        return queries.explain() if queries else []
+
+    def objective(
+        self,
+        X: Examples,
+        Y: Examples,
+        criterion: str | Likelihood = "likelihood",
+        C: float = 1.0,
+        regularizer: L2 = L2(),
+        sample_weight: Any = None,
+        unreachable: Literal["error", "skip"] = "error",
+    ) -> tuple[float, dict[str, Any]]:
+        """What `fit` minimises, and its gradient by weight name, at the present weights. The gradient is 0 for
+        entries that are fixed or -inf. Domains and vocabularies that have no members yet get those of the data."""
+        chosen, state = _chosen(criterion, CRITERIA, "criterion"), self._state
+        _check_options(C, unreachable)
+        unknown = {*state.bindings.open_domains, *state.bindings.vocabularies} - state.bindings.members.keys()
+        columns, annotations, bindings = read_examples(X, Y, state.bindings, unknown)
+        state.rebind(bindings)
+        problem = TrainingSet.of(state.engine, columns, annotations, self.inference, sample_weight, unreachable)
+        value, gradient = Objective(problem, chosen, regularizer, C)(problem.store.values[problem.slots])
+        flat = np.zeros(len(problem.store.values))
+        flat[problem.slots] = gradient
+        return value, {w.name: shown(w, bindings, problem.store.block(w.name, flat)) for w in self.signature.weights}
+
+    def fit(
+        self,
+        X: Examples,
+        Y: Examples,
+        criterion: str | Likelihood = "likelihood",
+        solver: str | LBFGS = "auto",
+        C: float = 1.0,
+        regularizer: L2 = L2(),
+        sample_weight: Any = None,
+        warm_start: bool = False,
+        unreachable: Literal["error", "skip"] = "error",
+        seed: int | None = 0,
+        progress: bool | None = None,
+    ) -> Self:
+        """Minimises R(w) + C Σᵢ uᵢ Lᵢ(w). What an annotation leaves open is hidden.
+
+        The progress bar shows if standard error is a terminal, unless `progress` decides. If the data is at
+        fault the model stays as it was; if training is interrupted it keeps the best weights so far.
+        """
+        began, state = time.perf_counter(), self._state
+        chosen, method = _chosen(criterion, CRITERIA, "criterion"), _chosen(solver, SOLVERS, "solver")
+        _check_options(C, unreachable)
+        bindings, kept, grow = state.for_fit(warm_start)
+        columns, annotations, bindings = read_examples(X, Y, bindings, grow)
+        kept = state.carried(bindings, kept)
+        engine = Engine(state.module, WeightStore(bindings, starting_blocks(bindings, kept)))
+        problem = TrainingSet.of(engine, columns, annotations, self.inference, sample_weight, unreachable)
+        problem.drop_unseen(state.module, kept)
+        fitted = Fitted(
+            temperature=chosen.temperature, prefers_risk=problem.has_hidden, skipped=problem.skipped.tolist()
+        )
+        if fitted.skipped:
+            warnings.warn(f"skipped {len(fitted.skipped)} examples that no derivation agrees with", stacklevel=2)
+        w = problem.start(seed, break_symmetry=not (warm_start and kept))
+        bar = tqdm(desc="fit", unit="pass", disable=None if progress is None else not progress)
+        try:
+            # BLAS's own threads would make sums depend on their number.
+            with bar, threadpool_limits(1, "blas"):
+                for step in islice(method.minimise(Objective(problem, chosen, regularizer, C), w), method.max_passes):
+                    w, fitted.converged = step.w, step.converged
+                    fitted.history.append(Pass(step.objective, step.gap, time.perf_counter() - began))
+                    bar.set_postfix_str(f"objective {step.objective:.8g}", refresh=False)
+                    bar.update()
+        finally:
+            if fitted.history:
+                problem.load(w)
+                state.adopt(problem.queries.engine)
+                self._fitted = fitted
+        if not fitted.converged:
+            warnings.warn(f"training reached its limit of {method.max_passes} passes before it converged", stacklevel=2)
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the grammar, its constants, its domains and its weights to one file, all or nothing."""
+        contents = ModelFile.of(self._state, self._fitted, self.metadata)
+        with cache.replacing(Path(path).resolve()) as file:
+            contents.write(file)
+
+    @classmethod
+    def restore(cls, module: Generated, contents: ModelFile) -> Self:
+        model, bindings = cls(module), contents.bindings(module.signature)
+        model._state.rebind(bindings, contents.blocks(bindings))
+        model._fitted, model.metadata = contents.header.fitted, contents.header.metadata
+        return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        file = io.BytesIO()
+        ModelFile.of(self._state, self._fitted, {}).write(file)
+        return (
+            _unpickle,
+            (self.code, file.getvalue()),
+            {"inference": self.inference, "metadata": self.metadata},
+        )
+
+
+def _unpickle(code: str, contents: bytes) -> Model:
+    return Model.restore(load_module(code), ModelFile.read(io.BytesIO(contents)))
+
+
+def _check_options(C: float, unreachable: str) -> None:
+    if not 0 < C < inf:
+        raise ValueError(f"C must be above 0, not {C}")
+    if unreachable not in ("error", "skip"):
+        raise ValueError(f"unreachable must be 'error' or 'skip', not {unreachable!r}")

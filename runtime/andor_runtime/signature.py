@@ -1,0 +1,144 @@
+"""What a generated module tells the runtime about its grammar."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from math import inf, prod
+from typing import Literal
+
+INTERFACE = 1  # Raised when generated modules of an earlier version would no longer run.
+
+# All that generated code may import from `kernels.library`.
+KERNEL_NAMES = (
+    "Width", "absolute", "active", "address", "block", "checked", "conclude", "cos", "exp", "exponential",
+    "exponentiate", "fill", "floor", "greatest", "helper", "integers", "lanes", "log", "mark", "matches",
+    "maximum", "minimum", "nearest", "normalise", "power_of_two", "project", "project_with_care", "ratio",
+    "reals", "scatter", "settle", "share", "sin", "size", "splat", "sqrt", "table", "temper", "times",
+    "total", "unscaled", "weighted",
+)  # fmt: skip
+
+Member = str | int
+Sizes = Mapping[str, int]
+Box = Sequence[tuple[int, int]]  # The start and stop of each axis.
+Bind = tuple[int, str, int, int]  # (axis, size, a, b): the axis has a · size + b entries.
+
+
+def shape_of(box: Box) -> tuple[int, ...]:
+    return tuple(max(0, stop - start) for start, stop in box)
+
+
+@dataclass(frozen=True)
+class Size:
+    """An integer that is fixed for an example or, if it is `shared`, for the model."""
+
+    name: str
+    source: Literal["shape", "domain", "member", "least", "most"]
+    shared: bool
+    of: str = ""
+    member: Member = ""
+
+
+@dataclass(frozen=True)
+class Domain:
+    """Listed if it has `members`; a range or records if it has `fields`; else open."""
+
+    name: str
+    members: Sequence[str] | None
+    fields: Callable[[Sizes], Box] | None = None
+    domains: Sequence[str | None] = ()
+
+    @property
+    def is_open(self) -> bool:
+        return self.members is None and self.fields is None
+
+
+@dataclass(frozen=True)
+class Array:
+    """Memory that kernels index, with its axes in the order of storage. With no axes it has one, of one entry."""
+
+    name: str
+    role: Literal["table", "weight", "output", "input", "constant"]
+    box: Callable[[Sizes], Box]
+    shared: bool
+    padded: bool
+
+
+@dataclass(frozen=True)
+class Data:
+    """An input or a constant array. `array` is its position in `Signature.arrays`."""
+
+    name: str
+    type: Literal["real", "int", "bool", "features"]
+    array: int
+    ndim: int
+    binds: Sequence[Bind]
+    loss_only: bool = False
+    values: Sequence[float] | None = None
+
+
+@dataclass(frozen=True)
+class Output:
+    """Its array has the `ndim` axes of the cells, then one for each field of the value. `domains` names, for
+    each, the domain whose members it stands for. `is_set` tells if rules set it, or the root reads it."""
+
+    name: str
+    array: int
+    ndim: int
+    domains: Sequence[str | None]
+    record: bool
+    is_set: bool
+    place: tuple[str, int, int, int]
+
+
+@dataclass(frozen=True)
+class Weight:
+    """`order` lists its axes as they are stored."""
+
+    name: str
+    array: int
+    order: Sequence[int]
+    domains: Sequence[str | None]
+    binds: Sequence[Bind]
+    features: str | None = None
+    init: float = 0.0
+    min: float = -inf
+    max: float = inf
+    decay: float = 1.0
+    fixed: bool = False
+    unseen: Literal["zero", "forbid"] | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How a rule is solved. `nests` gives the extents of the loops of each of its contractions."""
+
+    name: str
+    method: Literal["dp", "junction_tree"]
+    width: int
+    order: str
+    nests: Callable[[Sizes], Sequence[Sequence[int]]]
+
+    def operations(self, sizes: Sizes) -> int:
+        return sum(prod(max(0, extent) for extent in nest) for nest in self.nests(sizes))
+
+
+@dataclass(frozen=True)
+class Signature:
+    """`sources`, `imports` and `overrides` are enough to compile the grammar again. `widths` gives, for each
+    vector width in the module, the extent of its axis, if all examples share it."""
+
+    interface: int
+    sources: dict[str, str]
+    imports: dict[str, dict[str, str]]
+    overrides: str
+    sizes: Sequence[Size]
+    domains: Sequence[Domain]
+    constants: Sequence[Data]
+    inputs: Sequence[Data]
+    outputs: Sequence[Output]
+    weights: Sequence[Weight]
+    arrays: Sequence[Array]
+    widths: Mapping[str, Callable[[Sizes], int] | None]
+    faults: Sequence[tuple[str, str]]
+    rules: Sequence[Rule]
+    has_cost: bool
+    kernels: Mapping[str, Sequence[Callable[..., None]]]

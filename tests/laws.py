@@ -1,0 +1,112 @@
+"""What every query must agree with the enumerator on, for any grammar."""
+
+import numpy as np
+import pytest
+
+import andor
+import reference
+
+TOLERANCE = 1e-9
+SENTINELS = andor.UNSET, andor.Partial
+
+
+def assert_close(found, expected, what):
+    np.testing.assert_allclose(found, expected, rtol=TOLERANCE, atol=TOLERANCE, err_msg=what)
+
+
+class Trial:
+    """A case with weights, in the compiler and in the enumerator."""
+
+    def __init__(self, case, seed=0, scale=1.0, forbidden=0.0):
+        self.rng = np.random.default_rng(seed)
+        self.grammar = reference.Grammar(case.source, **case.given)
+        self.model = andor.compile_text(case.source, **case.given)
+        self.examples = case.examples(self.rng)
+        drawn = self.grammar.random_weights(self.examples[0], self.rng, forbidden)
+        self.weights = {name: values * scale for name, values in drawn.items()}
+        self.model.weights.update(self.weights)
+        self.derivations = [self.grammar.derivations(x, self.weights) for x in self.examples]
+        self.names = [output.name for output in self.model.signature.outputs]
+
+    def by_name(self, result):
+        return {self.names[0]: result} if len(self.names) == 1 else result
+
+    def bare(self, annotation):
+        return annotation.get(self.names[0]) if len(self.names) == 1 else annotation
+
+    def possible(self):
+        return [(x, found) for x, found in zip(self.examples, self.derivations, strict=True) if found]
+
+    def annotated(self):
+        """Each example that has a derivation, a partial annotation, and the derivations that agree with it."""
+        for x, found in self.possible():
+            annotation = self.grammar.random_annotation(x, found[self.rng.integers(len(found))], self.rng, *SENTINELS)
+            yield x, self.bare(annotation), found, self.grammar.agreeing(x, found, annotation, *SENTINELS)
+
+    def matching(self, x, found, prediction):
+        return self.grammar.agreeing(x, found, self.by_name(prediction), *SENTINELS)
+
+    def check_queries(self, examples, derivations, given=None):
+        model, grammar = self.model, self.grammar
+        for temperature in (1, 0.4, 0):
+            expected = [reference.log_partition(found, temperature) for found in derivations]
+            assert_close(model.log_partition(examples, given, temperature), expected, f"log Z at T = {temperature}")
+        for x, found, best in zip(examples, derivations, model.best(examples, given=given), strict=True):
+            assert len(best) == bool(found)
+            if found:
+                top = reference.log_partition(found, 0)
+                assert_close(best[0].score, top, "the best score")
+                assert_close(reference.log_partition(self.matching(x, found, best[0].outputs), 0), top, "its outputs")
+        keep = [i for i, found in enumerate(derivations) if found]
+        examples, derivations = [examples[i] for i in keep], [derivations[i] for i in keep]
+        given = given and [given[i] for i in keep]
+        marginals, risky = model.marginals(examples, given), None
+        if not model.signature.has_cost and not any(data.loss_only for data in model.signature.inputs):
+            risky = model.predict(examples, given, decision="risk")
+        for i, (x, found) in enumerate(zip(examples, derivations, strict=True)):
+            for name, expected in grammar.marginals(x, found).items():
+                assert self.by_name(marginals[i])[name].shape == expected.shape
+                assert_close(self.by_name(marginals[i])[name], expected, f"the marginals of {name}")
+            if risky:
+                chosen = self.matching(x, found, risky[i])[0]
+                assert_close(
+                    grammar.expected_loss(x, chosen, found),
+                    min(grammar.expected_losses(x, found)),
+                    "the risk",
+                )
+
+    def check_free(self):
+        self.check_queries(self.examples, self.derivations)
+        for x, found in zip(self.examples, self.derivations, strict=True):
+            if not found:
+                with pytest.raises(andor.NoDerivation):
+                    self.model.predict([x])
+
+    def check_given(self):
+        """Queries under annotations; and the objective, whose gradient is a difference of expected features."""
+        if not self.possible():
+            return
+        examples, annotations, everything, agreeing = map(list, zip(*self.annotated(), strict=True))
+        self.check_queries(examples, agreeing, annotations)
+        value, gradient = self.model.objective(examples, annotations, C=0.7)
+        expected = 0.7 * sum(map(reference.log_partition, everything)) - 0.7 * sum(
+            map(reference.log_partition, agreeing)
+        )
+        for weight in self.model.signature.weights:
+            w = self.weights[weight.name]
+            learned = np.isfinite(w) & (not weight.fixed)
+            slope = weight.decay * np.where(learned, w, 0)
+            expected += np.sum(slope * np.where(learned, w, 0)) / 2
+            for x, free, clamped in zip(examples, everything, agreeing, strict=True):
+                features = [self.grammar.expected_features(x, found)[weight.name] for found in (free, clamped)]
+                slope = slope + 0.7 * (features[0] - features[1]) * learned
+            assert_close(np.asarray(gradient[weight.name]), slope, f"the gradient of {weight.name}")
+        assert_close(value, expected, "the objective")
+
+
+def check_case(case, seed=0):
+    """With ordinary weights, with weights 300 times as large, and with some of them forbidden."""
+    for options in ({}, {"scale": 300.0}, {"forbidden": 0.15}):
+        trial = Trial(case, seed, **options)
+        trial.check_free()
+        trial.check_given()

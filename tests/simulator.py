@@ -1,0 +1,216 @@
+"""Runs kernels in the interpreter, with every index checked, so that hundreds of grammars can be tried in the
+time that Numba takes to compile a few.
+
+    python tests/simulator.py FIRST_SEED COUNT
+
+It stands in for the runtime's two modules that use Numba, so it needs a process of its own.
+"""
+
+import ctypes
+import sys
+import traceback
+from dataclasses import dataclass
+from types import ModuleType
+
+import numpy as np
+
+DIRECTORY, SIZES_AT = 2, 1
+STEPS = []
+
+
+@dataclass(frozen=True)
+class Width:
+    lanes: int
+
+
+@dataclass(frozen=True)
+class Lanes:
+    first: int
+    left: int
+    count: int
+    __array_ufunc__ = None
+
+    def __add__(self, shift):
+        return Lanes(self.first + shift, self.left, self.count)
+
+    __radd__ = __add__
+
+    def __sub__(self, shift):
+        return self + -shift
+
+
+class Table:
+    def __init__(self, at, kind, starts, extents, strides):
+        self.at, self.kind, self.starts, self.extents, self.strides = int(at), kind, starts, extents, strides
+
+    def address(self, index):
+        for k, start, extent in zip(index, self.starts, self.extents, strict=False):
+            if not 0 <= k - start < extent:
+                raise IndexError(f"{index} is out of bounds")
+        steps = zip(index, self.starts, self.strides, strict=False)
+        return self.at + ctypes.sizeof(self.kind) * int(sum((k - start) * stride for k, start, stride in steps))
+
+    def cells(self, key):
+        *index, last = key if isinstance(key, tuple) else (key,)
+        if not isinstance(last, Lanes):
+            return self.kind.from_address(self.address([*index, last])), None
+        busy = int(min(last.left, last.count))
+        self.address([*index, last.first + busy - 1])
+        return (self.kind * busy).from_address(self.address([*index, last.first])), last.count
+
+    def __getitem__(self, key):
+        cells, count = self.cells(key)
+        if count is None:
+            return np.float64(cells.value) if self.kind is ctypes.c_double else np.int64(cells.value)
+        return np.array([*cells, *[12345.0] * (count - len(cells))])  # What idle lanes hold must not matter.
+
+    def __setitem__(self, key, value):
+        cells, count = self.cells(key)
+        if count is None:
+            cells.value = value
+        else:
+            cells[:] = np.broadcast_to(value, count)[: len(cells)].tolist()
+
+
+def address(base, k):
+    return np.int64(ctypes.c_int64.from_address(int(base + 8 * k)).value)
+
+
+def opener(kind):
+    def open_table(base, layout, number, ndim):
+        at = address(layout, DIRECTORY + number)
+        offset, pitch, *sides = (int(address(layout, at + k)) for k in range(2 + 2 * ndim))
+        stored = [*sides[1:-1:2], pitch]
+        strides = [int(np.prod(stored[k + 1 :])) for k in range(ndim)]
+        table = Table(base + 8 * offset, kind, sides[::2], sides[1::2], strides)
+        table.length = sides[1] * strides[0]
+        return table
+
+    return open_table
+
+
+def span(kind):
+    def open_span(base, count):
+        table = Table(base, kind, [0], [count], [1])
+        table.length = count
+        return table
+
+    return open_span
+
+
+def block(table, prefix):
+    inner = table.extents[len(prefix) :] or [1]
+    pitch = table.strides[-2] if len(inner) > 1 else 0
+    return Table(table.address(prefix), table.kind, [0, 0], [int(np.prod(inner[:-1])), inner[-1]], [pitch, 1])
+
+
+def fill(table, value):
+    (ctypes.c_double * int(table.length)).from_address(table.at)[:] = [value] * int(table.length)
+
+
+def where(condition, a, b):
+    return np.where(condition, a, b)[()]
+
+
+def exp2(x):
+    return where(x >= -1021, np.exp2(x), 0.0)
+
+
+def to_integer(x):
+    return np.int64(np.clip(np.nan_to_num(x), -(2.0**62), 2.0**62))
+
+
+PRIMITIVES = {
+    "Width": Width,
+    "lanes": lambda start, stop, w: (Lanes(k, stop - k, w.lanes) for k in range(start, stop, w.lanes)),
+    "splat": lambda value, width: np.full(width.lanes, value, float),
+    "active": lambda at, value, idle: np.where(np.arange(at.count) < at.left, value, idle),
+    "total": np.sum,
+    "greatest": np.max,
+    "any_below": lambda vector, limit: (vector < limit).any(),
+    "address": address,
+    "size": lambda layout, k: address(layout, address(layout, SIZES_AT) + k),
+    "table": opener(ctypes.c_double),
+    "reals": opener(ctypes.c_double),
+    "integers": opener(ctypes.c_int64),
+    "doubles": span(ctypes.c_double),
+    "words": span(ctypes.c_int64),
+    "halves": span(ctypes.c_int32),
+    "extent": lambda table, axis: table.extents[-axis],
+    "block": block,
+    "flat": lambda table: span(ctypes.c_double)(table.at, table.length),
+    "fill": fill,
+    "invoke": lambda step, frame: STEPS[step](frame),
+    "exp2": exp2,
+    "exponential": lambda x: exp2(x / np.log(2)),
+    "power_of_two": lambda x: np.exp2(np.minimum(np.fmax(x, -380.0), 380.0)),
+    "exponent": lambda x: np.frexp(x)[1] - 1.0,
+    "inverse_power": lambda x: np.exp2(1.0 - np.frexp(x)[1]),
+    "times": lambda a, b: where((a == 0) | (b == 0), 0.0, a * b),
+    "weighted": lambda c, w: where((c == 0) | (w == 0), 0.0, where(w == -np.inf, w, c * w)),
+    "share": lambda count, value: where(count == 0, 0.0, count * value),
+    "ratio": lambda a, b: where(b == 0, 0.0, np.divide(a, b)),
+    "matches": lambda a, b: where(a == b, 0.0, -np.inf),
+    "if_below": lambda a, b, then, otherwise: where(a < b, then, otherwise),
+    "maximum": lambda a, b: where(a > b, a, b),
+    "minimum": lambda a, b: where(a < b, a, b),
+    "absolute": np.abs,
+    "floor": lambda x: to_integer(np.floor(x)),
+    "nearest": lambda x: to_integer(np.rint(x)),
+    **{name: getattr(np, name) for name in ("sqrt", "exp", "log", "sin", "cos")},
+}
+
+
+def with_machine_numbers(function):
+    """NumPy's scalars, like compiled code, divide by zero without raising."""
+    function.__globals__.update(range=lambda *ends: map(np.int64, range(*ends)), int=np.int64, float=np.float64)
+    return function
+
+
+def step(function):
+    STEPS.append(with_machine_numbers(function))
+    return len(STEPS) - 1
+
+
+def entry(_):
+    def decorate(function):
+        return lambda *args: function(
+            *(a.view(np.recarray) if getattr(getattr(a, "dtype", 0), "names", 0) else a for a in args)
+        )
+
+    return decorate
+
+
+def install():
+    for name, contents in {
+        "primitives": PRIMITIVES,
+        "jit": {"helper": with_machine_numbers, "step": step, "entry": entry},
+    }.items():
+        module = sys.modules[f"andor_runtime.kernels.{name}"] = ModuleType(name)
+        module.__dict__.update(contents)
+    np.seterr(all="ignore")
+
+
+def main(arguments):
+    install()
+    from laws import check_case
+    from reference.cases import CASES
+    from reference.generator import random_case
+
+    if arguments[0].isdigit():
+        first, count = map(int, arguments)
+        cases = ((seed, random_case(seed)) for seed in range(first, first + count))
+    else:
+        cases = ((name, CASES[name]) for name in arguments)
+    failures = 0
+    for name, case in cases:
+        try:
+            check_case(case)
+        except Exception:
+            failures += 1
+            print(f"case {name} fails:\n{traceback.format_exc(limit=-5)}", flush=True)
+    return failures
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
