@@ -22,6 +22,13 @@ class Node(BaseModel):
 class Expression(Node):
     args: tuple["Expr", ...] = ()
 
+    # The prover compares expressions all the time, and pydantic's own comparison takes five times as long.
+    def __eq__(self, other: object) -> bool:
+        return self is other or (type(self) is type(other) and self.__dict__ == other.__dict__)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.__dict__.values()))
+
 
 class Int(Expression):
     kind: Literal["int"] = "int"

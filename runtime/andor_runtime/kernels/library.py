@@ -1,3 +1,8 @@
 """What generated code imports: the names in `signature.KERNEL_NAMES`."""
+# ruff: noqa: F401, F403
 
-from andor_runtime.kernels.primitives import *  # noqa: F403
+from andor_runtime.kernels.features import mark, project, project_with_care, scatter
+from andor_runtime.kernels.jit import helper
+from andor_runtime.kernels.leaves import checked, settle, temper
+from andor_runtime.kernels.primitives import *
+from andor_runtime.kernels.scaled import conclude, exponentiate, normalise, unscaled
