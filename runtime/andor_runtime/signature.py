@@ -10,10 +10,10 @@ INTERFACE = 1  # Raised when generated modules of an earlier version would no lo
 # All that generated code may import from `kernels.library`.
 KERNEL_NAMES = (
     "Width", "absolute", "active", "address", "block", "checked", "conclude", "cos", "exp", "exponential",
-    "exponentiate", "fill", "floor", "greatest", "helper", "integers", "lanes", "log", "mark", "matches",
+    "exponentiate", "fill", "floor", "lane_max", "helper", "integers", "lanes", "log", "mark", "matches",
     "maximum", "minimum", "nearest", "normalise", "power_of_two", "project", "project_with_care", "ratio",
     "reals", "scatter", "settle", "share", "sin", "size", "splat", "sqrt", "table", "temper", "times",
-    "total", "unscaled", "weighted",
+    "lane_sum", "unscaled", "weighted",
 )  # fmt: skip
 
 Member = str | int

@@ -21,6 +21,7 @@ from andor_compiler.loops.ir import (
     Value,
     When,
     Width,
+    merged,
 )
 from andor_compiler.loops.kernels import Kernel
 from andor_compiler.loops.storage import Storage
@@ -125,7 +126,7 @@ class FunctionPrinter(ExpressionPrinter):
                 self.widths[name] = extent
                 return Text(name)
             case Apply(function="block", args=(buffer, *indices_)):
-                at = "".join(f"{self.value(index).code}, " for index in indices_).removesuffix(" ")
+                at = ", ".join(self.value(index).code for index in indices_) + "," * (len(indices_) == 1)
                 return self.call("block", [self.value(buffer), Text(f"({at})")])
             case Apply():
                 return self.call(value.function, [self.value(arg) for arg in value.args])
@@ -180,13 +181,14 @@ class FunctionPrinter(ExpressionPrinter):
         functions: dict[str, list[str]] = {}
         lines: list[str] = []
         summing = False  # Whether a local is live, which a new function would not see.
-        for i, statement in enumerate(kernel.body):
+        body = merged(kernel.body)
+        for i, statement in enumerate(body):
             if not lines:
                 self._scope, self._needs, self._quoted = self._module.inner(), {}, []
             lines += self._lines([statement])
             summing = isinstance(statement.target, Local) if isinstance(statement, Assign) else summing
             is_full = len(lines) > _LONGEST_FUNCTION and not summing and not isinstance(statement, Quote)
-            if is_full or i + 1 == len(kernel.body):
+            if is_full or i + 1 == len(body):
                 name = self._module.new((kernel.name, len(functions)), kernel.name)
                 purpose = f"Continues `{kernel.name}`." if functions else kernel.purpose
                 functions[name] = [

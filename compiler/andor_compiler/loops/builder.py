@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import apply
 from andor_compiler.graph.expressions import Expr, Real, Var, variables
-from andor_compiler.graph.polyhedra import Facts
+from andor_compiler.graph.polyhedra import Facts, as_condition, eliminate
 from andor_compiler.loops.contraction import OVERWRITE, Contraction, Contractor
 from andor_compiler.loops.ir import Buffer, Do, Field, Load, Loop, Quote, Statement, call, when
 from andor_compiler.loops.nests import Space
 from andor_compiler.loops.storage import Storage
 from andor_compiler.plan.axes import shape
-from andor_compiler.plan.scope import Axis, Scope
+from andor_compiler.plan.scope import Axis, Scope, is_fixed
 from andor_compiler.plan.tables import Chart, Clause, Linear, Outputs, Stage, Sweep, Table
 
 FRESH = Field("fresh")
@@ -88,7 +88,7 @@ class Builder:
         inside = Front(front.facts.assume(level.holds(level.var)), (*front.sweeps, (stage, level.var)))
         inner = reversed(stage.stages) if backwards else stage.stages
         body = [statement for part in inner for statement in self.walk(visit, part, inside, backwards)]
-        return [Loop(level.name, level.start, level.stop, body, backwards=backwards)] if body else []
+        return [body[0], Loop(level.name, level.start, level.stop, body[1:], backwards=backwards)] if body else []
 
     def _level(self, sweep: Sweep) -> Axis:
         """A variable that runs over all the values of the sweep's measures."""
@@ -120,8 +120,13 @@ class Builder:
 
     @staticmethod
     def applies(clause: Clause) -> list[Expr]:
-        """The clause's conditions on its chart's axes alone."""
-        return [c for c in clause.conditions if not variables(c) & {axis.name for axis in clause.variables}]
+        """What the clause's conditions say of its chart's axes alone."""
+        summed = {axis.name for axis in clause.variables}
+        linked = Facts().assume(*(c for c in clause.conditions if variables(c) & summed))
+        implied = eliminate(
+            linked.system, lambda atom: not is_fixed(atom) and (bool(atom.args) or bool(variables(atom) & summed))
+        )
+        return [*(c for c in clause.conditions if not variables(c) & summed), *map(as_condition, implied)]
 
     def is_exclusive(self, chart: Chart) -> bool:
         """Whether each block of the chart comes from one clause at most."""

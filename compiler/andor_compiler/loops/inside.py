@@ -15,7 +15,7 @@ from math import inf
 from typing import Literal
 
 from andor_compiler.graph.algebra import ONE
-from andor_compiler.graph.expressions import Expr, Real
+from andor_compiler.graph.expressions import Expr, Int, Op, Real
 from andor_compiler.loops.builder import Builder, Front
 from andor_compiler.loops.contraction import MAX_PLUS, Contraction
 from andor_compiler.loops.ir import FRAME, Assign, Do, Statement, Value, Width, call, rewrite_load
@@ -96,7 +96,9 @@ class Inside(Pass):
                     Contraction(value, factors + [self.relative(chart, clause)] * (not aligned), axes, conditions)
                 )
             else:
-                peaks.append(Contraction(value, factors, axes, conditions, MAX_PLUS))
+                # In `log`, the greatest term must round just as it will when it is subtracted from the terms.
+                whole = [add_up(factors)] if self.semiring == "log" else factors
+                peaks.append(Contraction(value, whole, axes, conditions, MAX_PLUS))
                 if self.semiring == "log" and (clause.variables or not exclusive):
                     total = storage.load(chart.entry, "counts")
                     sums.append(Contraction(total, [self.relative(chart, clause)], axes, conditions))
@@ -114,7 +116,7 @@ class Inside(Pass):
         clauses = [clause for chart in self.plan.tables if isinstance(chart, Chart) for clause in chart.clauses]
         readers = [clause.operands for clause in clauses if any(o.table is table for o in clause.operands)]
         spread = [sum(len(self.storage.outer_axes(o.table)) < len(o.indices) for o in ops) for ops in readers]
-        return Real(value=2.0 ** -(_ROOM // max([3, *spread])))
+        return Op(op="**", args=(Real(value=2), Int(value=-(_ROOM // max([3, *spread])))))
 
     def _each_block(
         self, function: str, table: Table, conditions: Sequence[Expr], front: Front | None = None

@@ -58,9 +58,9 @@ class ArrayRewriter:
         unrolled = [done for item in parts for done in unroll(item, gaps)]
         if found := whole() or self._sweep(arrays, [self._folded(item) for item in unrolled]):
             return found
-        culprit = next((item for item in parts if not any(Chain.options(arrays, [item], self.scope, self.place))), None)
+        culprit = max(parts, key=lambda item: len({unguarded(cell) for cell in cells(item)}))
         return self.scope.setting.refuse(
-            (culprit or parts[-1]).place,
+            culprit.place,
             f"the cells of `{stem(arrays[0].name).split('.')[0]}` are joined in a way that is not a chain,"
             " and inference on grids and edge lists is not supported",
             "join cells at fixed distances along one axis, such as `t - 1` and `t`",

@@ -6,9 +6,9 @@ block that must stay whole.
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
-from andor_compiler.graph.algebra import TRUE, add, apply, conjoin, negate, unguarded, within
-from andor_compiler.graph.expressions import Expr, Int, Var, variables
-from andor_compiler.graph.nodes import And, Cost, If, Plate, Range, Require, Statement, Variable, descend
+from andor_compiler.graph.algebra import TRUE, ZERO, add, apply, conjoin, negate, subtract, unguarded, within
+from andor_compiler.graph.expressions import Expr, Int, Op, Var, variables
+from andor_compiler.graph.nodes import And, Cost, If, Plate, Range, Require, Score, Statement, Variable, descend
 from andor_compiler.graph.rewriting import bind, mentioned
 from andor_runtime.errors import Place
 
@@ -71,6 +71,12 @@ def items(statement: Statement) -> Iterator[Statement]:
             yield from (only_if(negate(condition), item) for item in items(statement.otherwise))
             if unguarded(condition) != condition:  # Its guards count even if no statement is left.
                 yield Require(condition=apply("or", condition, TRUE), place=statement.place)
+        case Score(value=Op(op="+" | "-" as op, args=(a, b))) if a != ZERO:
+            # Apart, `start[tag[0]] + stop[tag[n - 1]]` does not join the two ends of a chain.
+            for part in (a, b if op == "+" else subtract(0, b)):
+                yield from items(statement.replace(value=part))
+        case Require(condition=Op(op="and", args=parts_)):
+            yield from (statement.replace(condition=part) for part in parts_)
         case _:
             yield statement
 

@@ -16,9 +16,9 @@ from andor_runtime.kernels.primitives import (
     exp2,
     exponent,
     extent,
-    greatest,
     if_below,
     inverse_power,
+    lane_max,
     lanes,
     log,
     maximum,
@@ -40,7 +40,7 @@ def exponentiate(frame: Any, scores: Any, floor: float, width: Any) -> float:
         for k in lanes(0, columns, width):
             score = active(k, scores[row, k], -inf)
             high, low = maximum(high, score), minimum(low, if_below(-inf, score, score, inf))
-    peak: float = greatest(high)
+    peak: float = lane_max(high)
     shift = (peak * LOG2_E + _ROUNDER) - _ROUNDER
     if any_below(low, peak + exponent(floor) * LOG_2) or _LARGEST_SCORE < maximum(peak, -peak) < inf:
         frame.status = Status.SPREAD.value
@@ -59,7 +59,7 @@ def normalise(frame: Any, values: Any, floor: float, width: Any) -> float:
         for k in lanes(0, columns, width):
             value = active(k, values[row, k], 0.0)
             high, low = maximum(high, value), minimum(low, if_below(0.0, value, value, inf))
-    peak = greatest(high)
+    peak = lane_max(high)
     if peak == 0:
         return -inf
     if any_below(low, floor * maximum(peak, 1.0)):

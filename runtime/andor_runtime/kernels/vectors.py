@@ -174,12 +174,12 @@ def _fold(builder: Any, vector: Any, combine: Any) -> Any:
 
 
 @primitive
-def total(vector: Any) -> Any:
+def lane_sum(vector: Any) -> Any:
     return types.float64(vector), lambda _, builder, x: _fold(builder, x, ir.IRBuilder.fadd)
 
 
 @primitive
-def greatest(vector: Any) -> Any:
+def lane_max(vector: Any) -> Any:
     return types.float64(vector), lambda _, builder, x: _fold(builder, x, larger)
 
 

@@ -1,0 +1,46 @@
+"""Every query against an enumerator that shares no code with the compiler."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from laws import check_case
+from reference.cases import CASES
+from reference.generator import random_case
+
+PLANNED = [name for name in CASES if name != "field"]
+IN_LANGUAGE_REFERENCE = ["chain", "hidden_crf", "parser", "segmenter", "figure", "witness"]
+# Machine code for these too. They use, between them, every function of the runtime's kernels.
+UNLIKE_THEM = [
+    "affine_gaps", "appliances", "chunker", "eisner", "functions", "lazy", "motif", "multilabel", "names", "padded",
+    "second_order", "track",
+]  # fmt: skip
+
+
+def simulate(*arguments):
+    run = subprocess.run(
+        [sys.executable, Path(__file__).with_name("simulator.py"), *map(str, arguments)], capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+
+
+@pytest.mark.parametrize("name", IN_LANGUAGE_REFERENCE + UNLIKE_THEM)
+def test_machine_code_matches_enumeration(name):
+    check_case(CASES[name])
+
+
+@pytest.mark.parametrize("seed", [1000, 1001])
+def test_machine_code_for_random_grammars_matches_enumeration(seed):
+    check_case(random_case(seed))
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_generated_code_matches_enumeration_and_stays_in_bounds(part):
+    simulate(*PLANNED[part::4])
+
+
+@pytest.mark.parametrize("first", range(0, 40, 10))
+def test_random_grammars_match_enumeration_and_stay_in_bounds(first):
+    simulate(first, 10)
