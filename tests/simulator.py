@@ -82,7 +82,7 @@ def opener(kind):
         offset, pitch, *sides = (int(address(layout, at + k)) for k in range(2 + 2 * ndim))
         stored = [*sides[1:-1:2], pitch]
         strides = [int(np.prod(stored[k + 1 :])) for k in range(ndim)]
-        table = Table(base + 8 * offset, kind, sides[::2], sides[1::2], strides)
+        table = Table(base + ctypes.sizeof(kind) * offset, kind, sides[::2], sides[1::2], strides)
         table.length = sides[1] * strides[0]
         return table
 
@@ -133,6 +133,8 @@ PRIMITIVES = {
     "table": opener(ctypes.c_double),
     "reals": opener(ctypes.c_double),
     "integers": opener(ctypes.c_int64),
+    "codes": opener(ctypes.c_int32),
+    "slot": lambda table, index: table.address(index),
     "doubles": span(ctypes.c_double),
     "words": span(ctypes.c_int64),
     "halves": span(ctypes.c_int32),
@@ -150,7 +152,7 @@ PRIMITIVES = {
     "weighted": lambda c, w: where((c == 0) | (w == 0), 0.0, where(w == -np.inf, w, c * w)),
     "share": lambda count, value: where(count == 0, 0.0, count * value),
     "ratio": lambda a, b: where(b == 0, 0.0, np.divide(a, b)),
-    "matches": lambda a, b: where(a == b, 0.0, -np.inf),
+    "matches": lambda a, b: where(abs(a - b) <= 1e-11 * (1 + abs(b)), 0.0, -np.inf),
     "if_below": lambda a, b, then, otherwise: where(a < b, then, otherwise),
     "maximum": lambda a, b: where(a > b, a, b),
     "minimum": lambda a, b: where(a < b, a, b),
@@ -172,13 +174,13 @@ def step(function):
     return len(STEPS) - 1
 
 
-def entry(_):
-    def decorate(function):
-        return lambda *args: function(
-            *(a.view(np.recarray) if getattr(getattr(a, "dtype", 0), "names", 0) else a for a in args)
-        )
+def entry(function):
+    def with_attributes(value):
+        if isinstance(value, tuple) and hasattr(value, "_fields"):
+            return type(value)(*map(with_attributes, value))
+        return value.view(np.recarray) if isinstance(value, np.ndarray) and value.dtype.names else value
 
-    return decorate
+    return lambda *args: function(*map(with_attributes, args))
 
 
 def install():

@@ -9,11 +9,11 @@ INTERFACE = 1  # Raised when generated modules of an earlier version would no lo
 
 # All that generated code may import from `kernels.library`.
 KERNEL_NAMES = (
-    "Width", "absolute", "active", "address", "block", "checked", "conclude", "cos", "exp", "exponential",
-    "exponentiate", "fill", "floor", "lane_max", "helper", "integers", "lanes", "log", "mark", "matches",
-    "maximum", "minimum", "nearest", "normalise", "power_of_two", "project", "project_with_care", "ratio",
-    "reals", "scatter", "settle", "share", "sin", "size", "splat", "sqrt", "table", "temper", "times",
-    "lane_sum", "unscaled", "weighted",
+    "Width", "absolute", "active", "address", "allows", "block", "checked", "codes", "conclude", "cos", "credit",
+    "exp", "exponential", "exponentiate", "fill", "finite_loss", "floor", "helper", "if_below", "integers",
+    "lane_max", "lane_sum", "lanes", "list_features", "log", "loss_if_unset", "mark", "matches", "maximum",
+    "minimum", "nearest", "normalise", "power_of_two", "project", "project_with_care", "ratio", "reals", "scatter",
+    "settle", "share", "sin", "size", "slot", "splat", "sqrt", "table", "temper", "times", "unscaled", "weighted",
 )  # fmt: skip
 
 Member = str | int
@@ -56,7 +56,7 @@ class Array:
     """Memory that kernels index, with its axes in the order of storage. With no axes it has one, of one entry."""
 
     name: str
-    role: Literal["table", "weight", "output", "input", "constant"]
+    role: Literal["table", "weight", "output", "input", "constant", "truth"]
     box: Callable[[Sizes], Box]
     shared: bool
     padded: bool
@@ -141,4 +141,5 @@ class Signature:
     faults: Sequence[tuple[str, str]]
     rules: Sequence[Rule]
     has_cost: bool
+    has_loss: bool
     kernels: Mapping[str, Sequence[Callable[..., None]]]

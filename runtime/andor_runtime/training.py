@@ -15,8 +15,9 @@ from andor_runtime.data.inputs import Column, as_batch, length, read_inputs
 from andor_runtime.data.weights import Block, Floats, WeightStore, axes_of, initial
 from andor_runtime.errors import DataError
 from andor_runtime.generated import Generated
-from andor_runtime.inference.engine import Engine, Query
+from andor_runtime.inference.engine import Engine
 from andor_runtime.inference.options import Inference
+from andor_runtime.inference.pipeline import Query
 from andor_runtime.inference.queries import Queries
 from andor_runtime.learning.problem import Vector
 

@@ -9,6 +9,7 @@ from andor_compiler.graph.algebra import ONE, subtract
 from andor_compiler.graph.expressions import Expr, Int, Op, Read, Reduce, Size, Var, is_integer, variables, walk
 from andor_compiler.loops.ir import (
     Apply,
+    Arena,
     Assign,
     Buffer,
     Do,
@@ -30,6 +31,7 @@ INDENT = "    "
 _LONGEST_FUNCTION = 120  # Lines. Numba's time grows faster than a function's length.
 _DEEPEST_NEST = 18  # CPython refuses more than 20 nested loops.
 _SECOND_COPIES = ("counts", "support", "gradient", "terms", "marginals")  # Arenas that their buffers are named for.
+_DATA: dict[str, Arena] = {"input": "inputs", "constant": "constants", "truth": "truth"}
 _EMPTY = {"sum": "0", "min": "inf", "max": "-inf"}
 
 
@@ -61,7 +63,7 @@ class FunctionPrinter(ExpressionPrinter):
                 return self._need(expr, name, f"size(frame.layout, {self._sizes.index(name)})")
             case Read(name=name):
                 array = self._storage.data[name]
-                buffer = Buffer(array, "inputs" if array.role == "input" else "constants")
+                buffer = Buffer(array, _DATA[array.role])
                 return self.value(Load(buffer, expr.args or (Int(value=0),)))
         assert isinstance(expr, Reduce)
         return self._reduction(expr)
@@ -73,7 +75,7 @@ class FunctionPrinter(ExpressionPrinter):
 
     def _buffer(self, buffer: Buffer) -> Text:
         array, arena = buffer.array, buffer.arena
-        opener, base = "table", f"frame.{arena}"
+        opener, base = "codes" if array.role == "truth" else "table", f"frame.{arena}"
         if array.role in ("input", "constant"):
             opener, base = "integers" if array.integer else "reals", f"address(frame.{arena}, {array.number})"
             self.used.add("address")
@@ -125,9 +127,9 @@ class FunctionPrinter(ExpressionPrinter):
                 name = self._module.get(value, "_".join(["LANES", *words]) if extent else "LANES")
                 self.widths[name] = extent
                 return Text(name)
-            case Apply(function="block", args=(buffer, *indices_)):
+            case Apply(function="block" | "slot" as function, args=(buffer, *indices_)):
                 at = ", ".join(self.value(index).code for index in indices_) + "," * (len(indices_) == 1)
-                return self.call("block", [self.value(buffer), Text(f"({at})")])
+                return self.call(function, [self.value(buffer), Text(f"({at})")])
             case Apply():
                 return self.call(value.function, [self.value(arg) for arg in value.args])
         return self.number(value)

@@ -108,6 +108,7 @@ class SignaturePrinter(ShapePrinter):
                 for cost in rule_costs(plan)
             ),
             "has_cost": repr(any(isinstance(s, Cost) for rule in program.rules for s in descend(rule.body))),
+            "has_loss": repr(any(output.loss for output in program.outputs)),
             "kernels": _mapped({name: Text(f"[{', '.join(parts)}]") for name, parts in kernels.items()}),
         }  # fmt: skip
         self.used.add("inf")

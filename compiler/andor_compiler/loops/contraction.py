@@ -59,7 +59,7 @@ SUM_PRODUCT = Algebra("+", "*", Real(value=0), Real(value=1), "lane_sum")
 MAX_PLUS = Algebra("maximum", "+", IMPOSSIBLE, Real(value=0), "lane_max")
 SCORES = replace(SUM_PRODUCT, distributes=False)  # An infinity times an empty sum would be NaN.
 OVERWRITE = replace(SUM_PRODUCT, plus="")
-_SCALAR_ONLY = {"checked", "log", "weighted"}
+_SCALAR_ONLY = {"checked", "finite_loss", "log", "weighted"}
 
 
 @dataclass(frozen=True)

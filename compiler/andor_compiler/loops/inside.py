@@ -5,8 +5,8 @@
 - `scaled` keeps the sum itself, as blocks of numbers near 1 with a power of two each. It needs no
   exponential in its loops, and gives up if a block's entries spread too far to be multiplied safely.
 
-A `counted` pass keeps only the terms that set as many annotated cells as any derivation of the entry does.
-It reads those numbers from the support arena, where a `max` pass has left them.
+A `counted` pass keeps only the terms that attain their entry's best count, which a `max` pass has left in the
+support arena. The count is of the annotated cells that are set, or is the negated loss.
 """
 
 from collections.abc import Sequence

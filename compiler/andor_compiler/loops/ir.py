@@ -9,9 +9,9 @@ from andor_compiler.plan.scope import Axis
 
 # Where an array's entries live. One array may have a copy in several arenas: its values, their counts.
 Arena: TypeAlias = Literal[
-    "values", "counts", "support", "weights", "gradient", "terms", "marginals", "inputs", "constants"
+    "values", "counts", "support", "weights", "gradient", "terms", "marginals", "inputs", "constants", "truth"
 ]
-Role: TypeAlias = Literal["table", "weight", "output", "input", "constant"]
+Role: TypeAlias = Literal["table", "weight", "output", "input", "constant", "truth"]
 
 
 @dataclass(eq=False)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from andor_compiler.loops.inside import Inside, Semiring
 from andor_compiler.loops.ir import Statement, when
 from andor_compiler.loops.linear import LinearPasses
+from andor_compiler.loops.losses import OutputLoss
 from andor_compiler.loops.outside import WANTS_MARGINALS, Outside
-from andor_compiler.loops.risk import Risk
 from andor_compiler.loops.storage import Storage
 
 _SUMS: dict[Semiring, str] = {"max": "best scores", "scaled": "scaled sums", "log": "log sums"}
@@ -23,30 +23,24 @@ def make_kernels(storage: Storage) -> list[Kernel]:
     program, linear = storage.setting.program, LinearPasses(storage)
     kernels = [Kernel("scores", "Fills the leaves with scores.", linear.scores(careful=False))]
     marginals = when(WANTS_MARGINALS, linear.marginals())
-    for counted in (False, True)[: 1 + any(not output.variables for output in program.outputs)]:
-        for semiring, sums in _SUMS.items():
-            if counted and semiring == "scaled":
-                continue
-            suffix, which = ("_counted", " that set every annotated cell") if counted else ("", "")
-            inside = Inside(storage, semiring, counted).build()
-            outside = Outside(storage, semiring, counted).build() + marginals
-            kernels += [
-                Kernel(
-                    f"inside_{semiring}{suffix}",
-                    f"Fills the charts with {sums} of derivations{which}.",
-                    inside,
-                ),
-                Kernel(f"outside_{semiring}{suffix}", f"Counts the uses of each entry, from its {sums}.", outside),
-            ]
+    variants: list[tuple[Semiring, bool]] = [(semiring, False) for semiring in _SUMS]
+    for semiring, counted in [*variants, ("max", True), ("log", True)]:
+        name, sums = semiring + "_counted" * counted, _SUMS[semiring]
+        which = "the derivations that come nearest to an annotation" if counted else "derivations"
+        inside, outside = Inside(storage, semiring, counted).build(), Outside(storage, semiring, counted).build()
+        kernels += [
+            Kernel(f"inside_{name}", f"Fills the charts with {sums} of {which}.", inside),
+            Kernel(f"outside_{name}", f"Counts the uses of each entry, from its {sums}.", outside + marginals),
+        ]
+    risk = [statement for output in program.outputs for statement in OutputLoss(storage, output).expected()]
+    loss = [statement for output in program.outputs for statement in OutputLoss(storage, output).annotated()]
     kernels += [
-        Kernel("gradient", "Passes the leaves' counts on to the weights.", linear.gradient(usage=False)),
-        Kernel("risk", "Rewards each output value with the expected loss that it saves.", Risk(storage).build()),
-        Kernel(
-            "scores_with_care",
-            "Fills the leaves where infinities or faults occur.",
-            linear.scores(careful=True),
-        ),
+        Kernel("gradient", "Passes the leaves' counts on to the weights.", linear.gradient("gradient")),
+        Kernel("listing", "Lists one example's gradient, entry by entry.", linear.gradient("listing")),
+        Kernel("risk", "Rewards each output value with the expected loss that it saves.", risk),
+        Kernel("loss", "Charges each output value its declared loss against the annotation.", loss),
+        Kernel("scores_with_care", "Fills the leaves where infinities or faults occur.", linear.scores(careful=True)),
     ]
     if any(weight.unseen for weight in program.weights):
-        kernels.append(Kernel("usage", "Finds the weights that counted leaves use.", linear.gradient(usage=True)))
+        kernels.append(Kernel("usage", "Finds the weights that counted leaves use.", linear.gradient("usage")))
     return kernels

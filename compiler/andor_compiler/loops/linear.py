@@ -1,12 +1,29 @@
 """The linear part of a plan: scores from weights, and its transpose, the gradient from counts."""
 
 from collections.abc import Sequence
+from math import inf
+from typing import Literal
 
 from andor_compiler.graph.algebra import ONE
 from andor_compiler.graph.expressions import Int, Real, is_integer
 from andor_compiler.loops.builder import Builder, has_outputs, has_weights
 from andor_compiler.loops.contraction import SCORES, Contraction
-from andor_compiler.loops.ir import FRAME, Arena, Do, Field, Load, Quote, Statement, Value, call, when
+from andor_compiler.loops.ir import (
+    FRAME,
+    Arena,
+    Assign,
+    Do,
+    Field,
+    Load,
+    Local,
+    Quote,
+    Statement,
+    Value,
+    call,
+    rewrite,
+    when,
+)
+from andor_compiler.loops.nests import Space
 from andor_compiler.plan.tables import Leaf, Linear, Outputs, Projection, Table, Term, Weights
 
 
@@ -35,9 +52,11 @@ class LinearPasses(Builder):
             if term.operand:
                 arena: Arena = "weights" if isinstance(term.operand.table, Weights) else "values"
                 factors.append(self.storage.load(term.operand, "terms" if _is_output(term) else arena))
-            if careful and len(factors) == 2:
+            if term.is_loss:
+                factors = [Field("loss_scale"), call("finite_loss", FRAME, factors[0], Int(value=term.fault or 0))]
+            elif careful and len(factors) == 2:
                 factors = [call("weighted", *factors)]
-            if careful and term.fault is not None:
+            if careful and term.fault is not None and not term.is_loss:
                 factors = [call("checked", FRAME, factors[0], Int(value=term.fault))]
             return self._over(table, term, self.storage.load(table.entry, "values"), factors)
 
@@ -47,9 +66,10 @@ class LinearPasses(Builder):
             assert isinstance(table, Linear)
             buffer = self.storage.buffer(table, "values")
             body = [Quote(table.rule), self.fill(buffer, 0)]
-            body += [s for term in table.terms if not _is_output(term) for s in add(table, term)]
+            body += [s for term in table.terms if not (_is_output(term) or term.is_loss) for s in add(table, term)]
             if isinstance(table, Leaf):
                 body += [Do(call(f, FRAME, buffer)) for f in ("settle", "temper")[not careful :]]
+            body += when(Field("has_loss"), [s for term in table.terms if term.is_loss for s in add(table, term)])
             return body + when(Field("has_terms"), [s for t in table.terms if _is_output(t) for s in add(table, t)])
 
         return self.once_if_shared((t for t in self.plan.tables if isinstance(t, Linear | Projection)), fill)
@@ -65,28 +85,51 @@ class LinearPasses(Builder):
                     body += self._over(table, term, self.storage.load(term.operand, "marginals"), [counts])
         return body
 
-    def gradient(self, usage: bool) -> list[Statement]:
+    def gradient(self, kind: Literal["gradient", "usage", "listing"]) -> list[Statement]:
         """Passes the leaves' counts back to the weights; from shared tables once, after the last example.
-        For `usage`, nothing cancels, so just the entries that some derivation uses end above zero."""
+
+        For `usage` nothing cancels, so just the entries that some derivation uses end above zero. A `listing`
+        skips what has no count, and lists what it would add to each weight, so that no other is touched.
+        """
         unseen = {weight.name for weight in self.setting.program.weights if weight.unseen}
 
         def back(table: Table) -> list[Statement]:
             if isinstance(table, Projection):
-                wanted = not usage or table.weight in unseen
-                return self._sparse("mark" if usage else "scatter", table, "counts") if wanted else []
+                function = {"gradient": "scatter", "usage": "mark", "listing": "list_features"}[kind]
+                return self._sparse(function, table, "counts") if kind != "usage" or table.weight in unseen else []
             assert isinstance(table, Linear)
             body: list[Statement] = [Quote(table.rule)]
             for term in table.terms:
                 if term.operand and has_weights(term.operand.table):
                     counts, factor = self.storage.load(table.entry, "counts"), term.coefficient
-                    size = call("absolute", factor) if usage else factor
-                    finite = is_integer(factor) or (isinstance(factor, Real) and abs(factor.value) < float("inf"))
+                    size = call("absolute", factor) if kind == "usage" else factor
+                    finite = is_integer(factor) or (isinstance(factor, Real) and abs(factor.value) < inf)
                     factors = [counts] if factor == ONE else [counts, size] if finite else [call("share", counts, size)]
-                    arena: Arena = "gradient" if isinstance(term.operand.table, Weights) else "counts"
-                    body += self._over(table, term, self.storage.load(term.operand, arena), factors)
+                    if not isinstance(term.operand.table, Weights):
+                        body += self._over(table, term, self.storage.load(term.operand, "counts"), factors)
+                    elif kind == "listing":
+                        body += self._list(table, term, self.storage.load(term.operand, "weights"))
+                    else:
+                        body += self._over(table, term, self.storage.load(term.operand, "gradient"), factors)
             return body
 
         tables = [t for t in reversed(self.plan.tables) if isinstance(t, Linear | Projection) and has_weights(t)]
         finishing = Field("finishing")
         own = [s for table in tables if not table.shared for s in when(call("not", finishing), back(table))]
         return own + [s for table in tables if table.shared for s in when(finishing, back(table))]
+
+    def _list(self, table: Linear, term: Term, weight: Load) -> list[Statement]:
+        count = Local("count'local")
+
+        def at_entry(entry: Space) -> list[Statement]:
+            values = [rewrite(value, entry.rewrite) for value in (weight, term.coefficient)]
+            own = term.rewrite(entry.rewrite)
+            space = Space.of(own.binders, own.conditions, values, entry.inside, self.storage)
+            if space is None:
+                return []
+            slot = call("slot", weight.buffer, *(space.rewrite(entry.rewrite(index)) for index in weight.indices))
+            credit = call("credit", FRAME, slot, call("*", count, space.rewrite(own.coefficient)))
+            counts = rewrite(self.storage.load(table.entry, "counts"), entry.rewrite)
+            return when(call("!=", counts, Real(value=0)), [Assign(count, counts), *space.around([Do(credit)])])
+
+        return self.each(self.storage.in_order(table), table.domain, self.setting.facts, at_entry)

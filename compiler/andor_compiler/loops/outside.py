@@ -117,5 +117,4 @@ class Outside(Pass):
                 credit += when(call("==", choice, Int(value=number)), adds)
             return when(call("!=", counts, Real(value=0)), search + credit) if credit else []
 
-        in_storage = [chart.axes[k] for k in self.storage.orders[chart]]
-        return self.each(in_storage, front.conditions(chart), front.facts, at_entry)
+        return self.each(self.storage.in_order(chart), front.conditions(chart), front.facts, at_entry)

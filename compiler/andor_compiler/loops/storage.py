@@ -12,7 +12,7 @@ from andor_compiler.graph.algebra import ONE, ZERO
 from andor_compiler.graph.expressions import Expr, Var, variables
 from andor_compiler.graph.nodes import Range
 from andor_compiler.loops.ir import Arena, Array, Buffer, Load, Role, Width
-from andor_compiler.plan.scope import Axis, stem
+from andor_compiler.plan.scope import Axis, stem, truth_of
 from andor_compiler.plan.tables import (
     Access,
     Chart,
@@ -88,6 +88,8 @@ class Storage:
             self._place(output, list(range(len(output.axes))), "output")
         self.data = {i.name: self._data(i.name, "input", i.axes, i.type) for i in program.inputs}
         self.data |= {c.name: self._data(c.name, "constant", c.axes, c.type) for c in program.constants}
+        for o in program.outputs:
+            self.data[truth_of(o.name).name] = self._data(f"{o.name}_truth", "truth", o.axes, "int")
         with_features = {weight.name for weight in program.weights if weight.features}
         for table in (*plan.tables, *plan.weights.values()):
             if isinstance(table, Projection) or (isinstance(table, Weights) and table.name in with_features):
@@ -141,8 +143,11 @@ class Storage:
     def is_inner(self, table: Table, name: str) -> bool:
         return (table, name) not in self.outer
 
+    def in_order(self, table: Table) -> list[Axis]:
+        return [table.axes[k] for k in self.orders[table]]
+
     def outer_axes(self, table: Table) -> list[Axis]:
-        return [table.axes[k] for k in self.orders[table] if not self.is_inner(table, table.axes[k].name)]
+        return [axis for axis in self.in_order(table) if not self.is_inner(table, axis.name)]
 
     def buffer(self, table: Table, arena: Arena) -> Buffer:
         return Buffer(self._main[table], arena)

@@ -42,6 +42,7 @@ from andor_compiler.plan.items import block, is_in, items, only_if
 from andor_compiler.plan.leaves import SWITCH, Leaves, bound, can_switch
 from andor_compiler.plan.scope import Axis, Scope, is_fixed
 from andor_compiler.plan.tables import Access, Term
+from andor_runtime.errors import Place
 
 
 class Planner(Protocol):
@@ -84,8 +85,8 @@ class Body:
     def add(self, statement: Statement) -> None:
         leaves, place = self.planner.leaves, statement.place
         match statement:
-            case Cost():
-                pass
+            case Cost(value=value):
+                self._add_cost(transform(value, self.scope.setting.read_truth), place)
             case Score(value=value):
                 self._meet_hazards(value)
                 fault = self.scope.setting.fault(place, "the score is NaN or +inf")
@@ -119,6 +120,18 @@ class Body:
 
     def _add_term(self, term: Term) -> None:
         self.terms.append(replace(term, conditions=(*(self.when or ()), *term.conditions)))
+
+    def _add_cost(self, value: Expr, place: Place) -> None:
+        """A cost rules nothing out: it counts 0 where the truth is unknown, or where a choice is out of range."""
+        defined: list[Expr] = []
+        for condition, fault in hazards(value):
+            if not self.scope.facts.implies(condition):
+                if fault is not None:
+                    self._add_term(Term(Real(value=inf), None, (*defined, negate(condition)), (), fault, is_loss=True))
+                defined.append(condition)
+        fault = self.scope.setting.fault(place, "the cost is not a finite number")
+        for term in self.planner.leaves.terms(unguarded(value), self.scope, place):
+            self._under(defined)._add_term(replace(term, fault=fault, is_loss=True))
 
     def require(self, condition: Expr) -> None:
         """Linear conditions bound loops; the others score -inf where they fail."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from andor_compiler.graph.algebra import TRUE, ZERO, add, apply, conjoin, negate, subtract, unguarded, within
 from andor_compiler.graph.expressions import Expr, Int, Op, Var, variables
-from andor_compiler.graph.nodes import And, Cost, If, Plate, Range, Require, Score, Statement, Variable, descend
+from andor_compiler.graph.nodes import And, If, Plate, Range, Require, Score, Statement, Variable, descend
 from andor_compiler.graph.rewriting import bind, mentioned
 from andor_runtime.errors import Place
 
@@ -52,8 +52,6 @@ def clusters(names: Sequence[set[str]]) -> list[list[int]]:
 def items(statement: Statement) -> Iterator[Statement]:
     """Statements that together mean the same: plates and conditions are distributed over their bodies."""
     match statement:
-        case Cost():
-            return
         case And(variables=()):
             yield from (item for inner in statement.body for item in items(inner))
         case And(variables=declared, body=body):

@@ -144,7 +144,8 @@ class Leaves:
             used = variables(*replace(ways[0], conditions=()).expressions) | {b.name for b in ways[0].binders}
             tests = ways[0].conditions
             used |= variables(*(c for c in tests if not can_switch(c, used, scope)))
-            if switched := [c for c in tests if can_switch(c, used, scope)]:
+            # An index is evaluated in every query, and what a loss reads is not always there.
+            if not term.is_loss and (switched := [c for c in tests if can_switch(c, used, scope)]):
                 test = conjoin(switched)
                 if test not in switches:
                     switches[test] = Var(name=self.setting.fresh("holds"))

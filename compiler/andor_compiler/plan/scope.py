@@ -12,13 +12,14 @@ from andor_compiler.graph.algebra import (
     ZERO,
     add,
     apply,
+    guard,
     multiply,
     subtract,
     transform,
     unguarded,
     within,
 )
-from andor_compiler.graph.expressions import Expr, Int, Op, Read, Reduce, Size, Var, contains, is_condition
+from andor_compiler.graph.expressions import Expr, Int, Op, Read, Reduce, Size, Truth, Var, contains, is_condition
 from andor_compiler.graph.nodes import Program, Range, SizeSource
 from andor_compiler.graph.polyhedra import Facts
 from andor_runtime.errors import Diagnostic, GrammarError, Place
@@ -30,6 +31,11 @@ _TYPICAL_SHARED, _TYPICAL = 20, 100
 def stem(name: str) -> str:
     """A variable's name as its author wrote it, without the suffix that makes it unique."""
     return name.partition("'")[0]
+
+
+def truth_of(output: str, indices: Iterable[Expr] = ()) -> Read:
+    """The code of an annotated cell: the position of its value, or below 0 if it has not just one."""
+    return Read(name=f"truth of {output}", integer=True, args=tuple(indices))
 
 
 def is_fixed(expr: Expr) -> bool:
@@ -103,6 +109,19 @@ class Setting:
         name = f"{which} of {array}"
         self.sizes.setdefault(name, SizeSource(name=name, source=which, shared=array in self.constants, of=array))
         return Size(name=name)
+
+    def read_truth(self, node: Expr) -> Expr:
+        """Turns a `Truth` into a reading of the annotation's codes, under the guard that the cell has one value."""
+        if not isinstance(node, Truth):
+            return node
+        fields = next(output.fields for output in self.program.outputs if output.name == node.name)
+        code = truth_of(node.name, node.args)
+        position: Expr = code
+        for span in reversed(fields[node.field + 1 :]):
+            position = apply("//", position, subtract(span.stop, span.start))
+        span = fields[node.field]
+        position = apply("%", position, subtract(span.stop, span.start)) if node.field else position
+        return guard(apply("<=", 0, code), unguarded(add(span.start, position)))
 
     def typical(self, extent: Expr) -> int:
         def guess(node: Expr) -> Expr:

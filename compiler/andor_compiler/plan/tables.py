@@ -49,7 +49,7 @@ class Access:
 class Term:
     """Σ over `binders` of `coefficient · operand`, where all the `conditions` hold.
 
-    If the value is NaN or +inf, that is the `fault`.
+    If the value is NaN or +inf, that is the `fault`. A term that `is_loss` adds to the loss, not the score.
     """
 
     coefficient: Expr = ONE
@@ -57,6 +57,7 @@ class Term:
     conditions: tuple[Expr, ...] = ()
     binders: tuple[Axis, ...] = ()
     fault: int | None = None
+    is_loss: bool = False
 
     @property
     def expressions(self) -> list[Expr]:

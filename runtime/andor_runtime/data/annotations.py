@@ -215,7 +215,7 @@ class Annotations:
     """A code for each cell of each example, and the sets of values that some codes refer to: see `kernels.frame`."""
 
     codes: NDArray[np.int32]
-    allowed: NDArray[np.int32]
+    sets: NDArray[np.int32]
 
 
 def as_annotations(annotations: object, count: int, what: str) -> Any:

@@ -58,10 +58,11 @@ class Layout:
                 self.offsets[number] = self.doubles
                 self.doubles += aligned(prod(stored_shape(array, self.boxes[number])))
         self.shapes: list[tuple[tuple[int, ...], tuple[int, ...]]] = []  # Of each output's cells and values.
-        for output in signature.outputs:
+        truths = [number for number, array in enumerate(signature.arrays) if array.role == "truth"]
+        for output, truth in zip(signature.outputs, truths, strict=True):
             shape = shape_of(self.boxes[output.array])
             self.shapes.append((shape[: output.ndim], shape[output.ndim :]))
-            self.offsets[output.array] = self.entries
+            self.offsets[output.array], self.offsets[truth] = self.entries, self.cells
             self.cells += prod(shape[: output.ndim])
             self.entries += prod(shape)
         self.operations = sum(rule.operations(sizes) for rule in signature.rules)

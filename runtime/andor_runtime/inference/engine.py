@@ -1,50 +1,29 @@
 """Runs a query on a batch: on threads, and again with more care for the examples that need it."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import inf
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from andor_runtime.data.annotations import Annotations
 from andor_runtime.data.arrays import check_constants
 from andor_runtime.data.batch import Batch
 from andor_runtime.data.inputs import Column
-from andor_runtime.data.layout import Layout, address_of
+from andor_runtime.data.layout import Layout
 from andor_runtime.data.weights import Floats, WeightStore
 from andor_runtime.errors import DataError, Diagnostic, GrammarError, Place, TooLarge
 from andor_runtime.generated import Generated
 from andor_runtime.inference.options import Inference, in_units
-from andor_runtime.inference.pipeline import MAIN, Pipeline, compose
+from andor_runtime.inference.pipeline import Pipeline, Query, compose
 from andor_runtime.inference.threads import Shard, in_waves, shards
-from andor_runtime.inference.workspace import Workspace
+from andor_runtime.inference.workspace import Workspace, bases
 from andor_runtime.kernels.driver import drive
-from andor_runtime.kernels.frame import ANY_FAULT, NO_BLAME, Status, lanes_for
+from andor_runtime.kernels.frame import ANY_FAULT, Status, lanes_for
 
 _LEAST_WORK = 2e6  # Operations in a shard: enough to hide the cost of handing it to a thread.
 _WORK_PER_WEIGHT = 50  # And in a shard with a gradient, enough to hide the cost of adding that up.
 _MOST_KEPT = 1 << 24  # Bytes in a workspace that is kept for the next query.
-
-
-@dataclass(frozen=True)
-class Query:
-    """The soft maximum at a temperature, over the derivations that agree with `given`, and what to derive from it.
-
-    With `flat`, every finite score counts as 0. With `risk`, the scores are instead the expected loss that
-    outputs save, under the marginals in `chances`. The `result` goes `into` an array: codes, marginals, or
-    the gradient, to which each example adds its share times its entry of `weights`.
-    """
-
-    temperature: float
-    given: Annotations | None = None
-    flat: bool = False
-    risk: Floats | None = None
-    result: Literal["", "decoded", "marginals", "gradient", "usage"] = ""
-    into: NDArray[np.float64] | NDArray[np.int32] | None = None
-    weights: Floats | None = None
-    blame: int = NO_BLAME
 
 
 class Engine:
@@ -76,29 +55,38 @@ class Engine:
             )
         return int(min(inference.threads, inference.memory // max(1, largest)))
 
+    def steps(self, pipeline: Pipeline) -> NDArray[np.int64]:
+        if pipeline not in self._steps:
+            self._steps[pipeline] = compose(pipeline, self.module, self._widths)
+        return self._steps[pipeline]
+
     def run(self, batch: Batch, query: Query, inference: Inference, examples: Shard | None = None) -> Floats:
         """Each example's soft maximum: -inf if it has no derivation, or is not among `examples`."""
         values = np.full(batch.count, -inf)
-        semiring: Literal["max", "scaled"] = "scaled" if query.temperature else "max"
-        pipeline = Pipeline(
-            semiring, query.blame != NO_BLAME, query.given is not None, query.risk is not None, query.result
-        )
-        waiting = [(pipeline, np.arange(batch.count) if examples is None else examples)]
+        waiting = [(query.pipeline, np.arange(batch.count) if examples is None else examples)]
         while waiting:
             pipeline, examples = waiting.pop()
             statuses = self._drive(batch, query, pipeline, examples, inference, values)
-            if not statuses.any():
-                continue
-            for i in np.flatnonzero(statuses == Status.SET_TWICE)[:1]:
-                raise self._set_twice(i)
-            if len(suspects := np.flatnonzero(statuses == Status.SUSPECT)):
-                if pipeline.careful:
-                    raise DataError(f"example {suspects[0]}: a score overflows at this temperature")
-                self._raise_faults(batch, suspects, inference)
-                waiting.append((pipeline._replace(careful=True), suspects))
-            if len(spread := np.flatnonzero(statuses == Status.SPREAD)):
-                waiting.append((pipeline._replace(semiring="log"), spread))
-        return values if query.flat or query.temperature in (0, 1) else values * query.temperature
+            for status in np.unique(statuses[statuses > Status.IMPOSSIBLE]).tolist() if statuses.any() else ():
+                stopped = np.flatnonzero(statuses == status)
+                self.raise_errors(batch, status, stopped, pipeline, inference)
+                waiting.append((pipeline.after(status), stopped))
+        return values if query.temperature in (0, 1) else values * query.temperature
+
+    def raise_errors(self, batch: Batch, status: int, stopped: Shard, pipeline: Pipeline, inference: Inference) -> None:
+        """Raises, unless the examples that stopped with this status only need slower steps."""
+        if status == Status.SET_TWICE:
+            raise self._set_twice(stopped[0])
+        if status >= Status.BAD_LOSS:
+            raise self._fault(stopped[0], status - Status.BAD_LOSS)
+        if status == Status.SUSPECT:
+            if pipeline.careful:
+                raise DataError(f"example {stopped[0]}: a score overflows at this temperature")
+            self._raise_faults(batch, stopped, inference)
+
+    def _fault(self, i: int, number: int) -> DataError:
+        place, message = self.signature.faults[number]
+        return DataError(f"example {i}: {message}, at {place}")
 
     def _set_twice(self, i: int) -> GrammarError:
         diagnostics = [
@@ -117,12 +105,12 @@ class Engine:
         search = Query(0, blame=ANY_FAULT)
         faulty = np.flatnonzero(self.run(batch, search, inference, suspects) > 0)[:1]
         for i in faulty:
-            for number, (place, message) in enumerate(self.signature.faults):
+            for number in range(len(self.signature.faults)):
                 if self.run(batch, replace(search, blame=number), inference, faulty)[i] > 0:
-                    raise DataError(f"example {i}: {message}, at {place}")
+                    raise self._fault(i, number)
             raise DataError(f"example {i}: the sum of the scores overflows")
 
-    def _workspace(self, batch: Batch) -> Workspace:
+    def workspace(self, batch: Batch) -> Workspace:
         doubles = max(layout.doubles for layout in batch.layouts)
         entries = max(layout.entries for layout in batch.layouts)
         try:
@@ -140,36 +128,21 @@ class Engine:
         examples: Shard,
         inference: Inference,
         values: Floats,
-    ) -> NDArray[np.int8]:
-        statuses = np.zeros(batch.count, np.int8)
+    ) -> NDArray[np.int32]:
+        statuses = np.zeros(batch.count, np.int32)
         if not len(examples):
             return statuses
         threads = self.check_memory(batch, inference)
-        if pipeline not in self._steps:
-            self._steps[pipeline] = compose(pipeline, self.module, self._widths)
         sums = pipeline.result in ("gradient", "usage")
         parts = [examples]
         if len(examples) > 1:
             parts = shards(examples, batch.work, _LEAST_WORK + sums * _WORK_PER_WEIGHT * len(self.store.values))
-        workers = [self._workspace(batch) for _ in range(min(threads, len(parts)))]
+        workers = [self.workspace(batch) for _ in range(min(threads, len(parts)))]
         for worker in workers:
-            frames, main = worker.frames, worker.frames[MAIN]
-            frames["features"] = address_of(batch.features) if self.bindings.vocabularies else 0
-            frames["allowed"] = address_of(query.given.allowed) if query.given else 0
-            main["scale"] = 0 if query.flat or pipeline.risk else 1 / (query.temperature or 1)
-            main["has_terms"], main["blame"] = pipeline.masked or pipeline.risk, query.blame
-            main["wants_gradient"], main["wants_marginals"] = sums and worker.gradient is not None, not sums
-        into = 0 if query.into is None else address_of(query.into)
-        arguments = (
-            np.ones(batch.count) if query.weights is None else query.weights,
-            values,
-            statuses,
-            address_of(query.given.codes) if query.given else 0,
-            into,
-            into if query.risk is None else address_of(query.risk),
-        )
-        steps, rows = self._steps[pipeline], batch.rows
-        for worker in in_waves(lambda w, shard: drive(w.frames, steps, rows, shard, *arguments), workers, parts):
+            worker.aim(query, batch)
+        weights = np.ones(batch.count) if query.weights is None else query.weights
+        before, after = (self.steps(pipeline), batch.rows, bases(query)), (weights, values, statuses)
+        for worker in in_waves(lambda own, shard: drive(own.frames, *before, shard, *after), workers, parts):
             if sums and query.into is not None:
                 np.add(query.into, worker.gradient, out=query.into)
                 worker.gradient.fill(0)

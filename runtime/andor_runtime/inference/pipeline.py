@@ -1,55 +1,100 @@
 """Composes a query from compiled steps: the grammar's kernels, and the runtime's own."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from andor_runtime.data.annotations import Annotations
+from andor_runtime.data.weights import Floats
 from andor_runtime.generated import Generated
 from andor_runtime.kernels import outputs
+from andor_runtime.kernels.frame import NO_BLAME, Status
 from andor_runtime.kernels.jit import step
 
-MAIN, COUNTING = 0, 1  # The frames. The second counts annotated cells, in the support arena.
+# The frames. The other two work in the support arena, where they count annotated cells or the negated loss.
+MAIN, COUNTING, NEARING = range(3)
+Result = Literal["", "decoded", "marginals", "gradient", "usage", "listing"]
+
+
+@dataclass(frozen=True)
+class Query:
+    """The soft maximum of score + `loss_scale` · loss at a temperature, and what to derive from it.
+
+    It is over the derivations that agree with `given` or, if `nearest`, that have the least loss against it.
+    The loss is against `truth`. With `flat`, every finite score counts as 0. With `risk`, the scores are instead
+    the expected loss that outputs save under those marginals. The `result` goes `into` an array: codes,
+    marginals, or the gradient, to which each example adds its own times its entry of `weights`.
+    """
+
+    temperature: float
+    given: Annotations | None = None
+    nearest: bool = False
+    truth: Annotations | None = None
+    loss_scale: float = 0
+    flat: bool = False
+    risk: Floats | None = None
+    result: Result = ""
+    into: NDArray[np.float64] | NDArray[np.int32] | None = None
+    weights: Floats | None = None
+    blame: int = NO_BLAME
+
+    @property
+    def pipeline(self) -> "Pipeline":
+        return Pipeline(
+            "scaled" if self.temperature else "max",
+            careful=self.blame != NO_BLAME,
+            given="" if self.given is None else "nearest" if self.nearest else "mask",
+            terms="risk" if self.risk is not None else "loss" if self.loss_scale else "",
+            result=self.result,
+        )
 
 
 class Pipeline(NamedTuple):
     """What to do for each example."""
 
     semiring: Literal["max", "log", "scaled"]
-    careful: bool = False
-    masked: bool = False
-    risk: bool = False
-    result: Literal["", "decoded", "marginals", "gradient", "usage"] = ""
+    careful: bool
+    given: Literal["", "mask", "nearest"]
+    terms: Literal["", "risk", "loss"]
+    result: Result
+
+    def after(self, status: int) -> "Pipeline":
+        """The slower way that an example needs, if it stopped for a suspect score or a wide spread."""
+        return self._replace(careful=True) if status == Status.SUSPECT else self._replace(semiring="log")
 
 
 def compose(pipeline: Pipeline, module: Generated, widths: Mapping[str, int]) -> NDArray[np.int64]:
     """A row for each step: its address, its frame, and whether it runs again to finish."""
     steps: list[tuple[int, int, bool]] = []
 
-    def add(kernel: str | Callable[..., None], frame: int = MAIN, finishes: bool = False) -> None:
-        addresses = module.kernel(kernel, widths) if isinstance(kernel, str) else [step(kernel)]
-        steps.extend((address, frame, finishes) for address in addresses)
+    def add(*kernels: str | Callable[..., None], frame: int = MAIN, finishes: bool = False) -> None:
+        for kernel in kernels:
+            addresses = module.kernel(kernel, widths) if isinstance(kernel, str) else [step(kernel)]
+            steps.extend((address, frame, finishes) for address in addresses)
 
     scores = "scores_with_care" if pipeline.careful else "scores"
-    counted = pipeline.masked and any(output.is_set for output in module.signature.outputs)
-    if counted:
-        for kernel in (outputs.mask, scores, "inside_max", outputs.check_count):
-            add(kernel, COUNTING)
-    if pipeline.masked or pipeline.risk:
-        add(outputs.mask if pipeline.masked else outputs.clear_terms)
-    if pipeline.risk:
-        add(outputs.import_marginals)
-        add("risk")
-    variant = (
-        f"{'log' if pipeline.semiring == 'scaled' else pipeline.semiring}_counted" if counted else pipeline.semiring
-    )
-    add(scores)
-    add(f"inside_{variant}")
-    if pipeline.result:
+    # A mask alone would let through a derivation that never sets an annotated cell.
+    counts_cells = pipeline.given == "mask" and any(output.is_set for output in module.signature.outputs)
+    if counts_cells:
+        add(outputs.clear_terms, outputs.mask, scores, "inside_max", outputs.check_count, frame=COUNTING)
+    elif pipeline.given == "nearest":
+        add(outputs.clear_terms, outputs.default_loss, "loss", scores, "inside_max", frame=NEARING)
+    if pipeline.given or pipeline.terms:
+        add(outputs.clear_terms)
+    if pipeline.terms:
+        add(*(outputs.import_marginals, "risk") if pipeline.terms == "risk" else (outputs.default_loss, "loss"))
+    if pipeline.given == "mask":
+        add(outputs.mask)
+    variant: str = pipeline.semiring
+    if counts_cells or pipeline.given == "nearest":
+        variant = "max_counted" if variant == "max" else "log_counted"
+    add(scores, f"inside_{variant}")
+    if pipeline.result in ("decoded", "marginals"):
+        add(f"outside_{variant}", outputs.decode if pipeline.result == "decoded" else outputs.export_marginals)
+    elif pipeline.result:
         add(f"outside_{variant}")
-        if pipeline.result in ("gradient", "usage"):
-            add(pipeline.result, finishes=True)
-        else:
-            add(outputs.decode if pipeline.result == "decoded" else outputs.export_marginals)
+        add(pipeline.result, finishes=True)
     return np.array(steps, np.int64)

@@ -12,8 +12,9 @@ from andor_runtime.data.annotations import Annotations, bare, codecs, write_pred
 from andor_runtime.data.batch import Batch
 from andor_runtime.data.weights import Floats
 from andor_runtime.errors import NoDerivation
-from andor_runtime.inference.engine import Engine, Query
+from andor_runtime.inference.engine import Engine
 from andor_runtime.inference.options import Derivation, Inference, Plan, describe_rules
+from andor_runtime.inference.pipeline import Query
 from andor_runtime.kernels.frame import FIRST_CELL, FIRST_ENTRY, UNKNOWN_CODE
 
 

@@ -1,11 +1,21 @@
 """The memory that one thread works in."""
 
 import numpy as np
+from numpy.typing import NDArray
 
+from andor_runtime.data.batch import Batch
 from andor_runtime.data.layout import address_of, aligned, aligned_zeros
 from andor_runtime.data.weights import Floats, WeightStore
-from andor_runtime.inference.pipeline import COUNTING
+from andor_runtime.inference.pipeline import COUNTING, MAIN, NEARING, Query
 from andor_runtime.kernels.frame import FRAME, NO_BLAME, WIDEST
+
+
+def bases(query: Query) -> NDArray[np.int64]:
+    """Where the query's codes and marginals start."""
+    truth = query.given if query.nearest else query.truth
+    into = 0 if query.into is None else address_of(query.into)
+    given_at, truth_at = (address_of(codes.codes) if codes else 0 for codes in (query.given, truth))
+    return np.array([given_at, truth_at, into, into if query.risk is None else address_of(query.risk)])
 
 
 class Workspace:
@@ -19,19 +29,36 @@ class Workspace:
         self._memory = aligned_zeros(sum(aligned(length + WIDEST) for length in lengths.values()))
         self._gradient: Floats | None = None
         self._length = len(store.values)
-        self.frames = frames = np.zeros(2, FRAME)
+        self.frames = frames = np.zeros(3, FRAME)
         at = address_of(self._memory)
         for arena, length in lengths.items():
             frames[arena], at = at, at + 8 * aligned(length + WIDEST)
         frames["weights"], frames["constants"] = address_of(store.values), address_of(store.directory)
         frames["blame"] = NO_BLAME
-        counting = frames[COUNTING]
-        counting["values"], counting["has_terms"], counting["reward"] = counting["support"], True, 1
+        for frame in (frames[COUNTING], frames[NEARING]):
+            frame["values"], frame["has_terms"] = frame["support"], True
+        frames[COUNTING]["reward"], frames[NEARING]["has_loss"], frames[NEARING]["loss_scale"] = 1, True, -1
+
+    def aim(self, query: Query, batch: Batch) -> None:
+        """Sets the frames for a query on a batch."""
+        frames, main, temperature = self.frames, self.frames[MAIN], query.temperature or 1
+        if batch.bindings.vocabularies:
+            frames["features"] = address_of(batch.features)
+        if query.given:
+            frames["given_sets"] = frames[NEARING]["truth_sets"] = address_of(query.given.sets)
+        if query.truth:
+            main["truth_sets"] = address_of(query.truth.sets)
+        main["scale"] = 0 if query.flat or query.risk is not None else 1 / temperature
+        main["has_loss"], main["loss_scale"] = bool(query.loss_scale), query.loss_scale / temperature
+        main["has_terms"], main["blame"] = bool(query.given or query.loss_scale or query.risk is not None), query.blame
+        main["wants_marginals"] = wants_marginals = query.result in ("decoded", "marginals")
+        main["wants_gradient"] = not wants_marginals
+        if query.result in ("gradient", "usage"):
+            main["gradient"] = address_of(self.gradient)
 
     @property
     def gradient(self) -> Floats:
         """Zeros, laid out like the weights. Whoever takes a sum from it clears it."""
         if self._gradient is None:
             self._gradient = aligned_zeros(self._length)
-            self.frames["gradient"] = address_of(self._gradient)
         return self._gradient

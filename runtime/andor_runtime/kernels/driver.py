@@ -1,44 +1,97 @@
-"""Runs a query's steps on one example after another, without the interpreter."""
+"""Runs a query's steps without the interpreter: on a shard of a batch, or on one example for a solver."""
 
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from andor_runtime.kernels.frame import (
     ADDRESS,
+    CHANCES,
+    DECODED,
     FINISHES,
     FIRST_CELL,
     FIRST_ENTRY,
     FRAME_NUMBER,
+    GIVEN,
     INPUTS,
     LAYOUT,
+    TRUTH,
+    Status,
 )
-from andor_runtime.kernels.jit import entry
+from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.kernels.primitives import invoke
 
 
-@entry("void(frame[::1], i8[:, ::1], i8[:, ::1], i8[::1], f8[::1], f8[::1], i1[::1], i8, i8, i8)")
-def drive(
-    frames: Any, steps: Any, rows: Any, examples: Any, weights: Any, results: Any, statuses: Any,
-    codes: int, decoded: int, chances: int,
-) -> None:  # fmt: skip
-    """The first frame is the main one. Steps that finish run once more, after the last example."""
-    main, last = frames[0], -1
-    for i in examples:
-        for k in range(len(frames)):
-            frame = frames[k]
-            frame.layout, frame.inputs = rows[i, LAYOUT], rows.ctypes.data + 8 * (i * rows.shape[1] + INPUTS)
-            frame.codes, frame.decoded = codes + 4 * rows[i, FIRST_CELL], decoded + 4 * rows[i, FIRST_CELL]
-            frame.chances = chances + 8 * rows[i, FIRST_ENTRY]
-            frame.weight, frame.status, frame.fresh = weights[i], 0, last < 0
-        for s in range(len(steps)):
-            frame = frames[steps[s, FRAME_NUMBER]]
-            invoke(steps[s, ADDRESS], frame)
-            statuses[i] = frame.status
-            if frame.status:
-                break
-        else:
-            results[i], last = main.result, i
+@helper
+def _run(frames: Any, steps: Any, rows: Any, bases: Any, i: int, weight: float, fresh: bool) -> int:
+    for k in range(len(frames)):
+        frame, cells = frames[k], 4 * rows[i, FIRST_CELL]
+        frame.layout, frame.inputs = rows[i, LAYOUT], rows.ctypes.data + 8 * (i * rows.shape[1] + INPUTS)
+        frame.given, frame.truth, frame.decoded = bases[GIVEN] + cells, bases[TRUTH] + cells, bases[DECODED] + cells
+        frame.chances = bases[CHANCES] + 8 * rows[i, FIRST_ENTRY]
+        frame.weight, frame.fresh, frame.status, frame.offset, frame.listed = weight, fresh, 0, 0.0, 0
+    for s in range(len(steps)):
+        frame = frames[steps[s, FRAME_NUMBER]]
+        invoke(steps[s, ADDRESS], frame)
+        if frame.status:
+            return int(frame.status)
+    return 0
+
+
+@helper
+def _finish(main: Any, steps: Any) -> None:
     main.finishing = True
-    for s in range(len(steps) if last >= 0 else 0):
+    for s in range(len(steps)):
         if steps[s, FINISHES]:
             invoke(steps[s, ADDRESS], main)
     main.finishing = False
+
+
+@entry
+def drive(
+    frames: Any, steps: Any, rows: Any, bases: Any, examples: Any, weights: Any, results: Any, statuses: Any
+) -> None:
+    """The first frame is the main one. Steps that finish run once more, after the last example."""
+    fresh = True
+    for i in examples:
+        statuses[i] = _run(frames, steps, rows, bases, i, weights[i], fresh)
+        if not statuses[i]:
+            results[i], fresh = frames[0].result, False
+    if not fresh:
+        _finish(frames[0], steps)
+
+
+class Oracle(NamedTuple):
+    """One soft maximum of any example, with its gradient, for compiled code to ask for.
+
+    Example `k` is row `examples[k]`, and takes the `lengths[v]` first of `steps[v]`, where `v = variants[k]`. The
+    gradient is listed in `slots` and `credits`. `trouble` has the example and the status that last stopped it.
+    """
+
+    frames: NDArray[Any]
+    steps: NDArray[np.int64]
+    lengths: NDArray[np.int64]
+    variants: NDArray[np.int8]
+    rows: NDArray[np.int64]
+    bases: NDArray[np.int64]
+    examples: NDArray[np.int64]
+    temperature: float
+    slots: NDArray[np.int32]
+    credits: NDArray[np.float64]
+    trouble: NDArray[np.int64]
+
+
+@helper
+def ask(oracle: Oracle, k: int) -> tuple[float, int]:
+    """The value at the present weights, and the length of the list; -1 if the interpreter must step in."""
+    variant, main = oracle.variants[k], oracle.frames[0]
+    steps = oracle.steps[variant, : oracle.lengths[variant]]
+    status = _run(oracle.frames, steps, oracle.rows, oracle.bases, oracle.examples[k], 1.0, True)
+    if not status:
+        _finish(main, steps)
+        status = Status.NO_ROOM.value * (main.listed > main.room)
+    if status:
+        oracle.trouble[0], oracle.trouble[1] = k, status
+        return 0.0, -1
+    return main.result * (oracle.temperature or 1.0), main.listed

@@ -113,3 +113,29 @@ def mark(frame: Any, table: Any, features: int, weight: int, width: Any) -> None
                     if ids[j] >= 0 and (extent(values, 0) == 0 or values[j] != 0):
                         bit = ids[j] * length + column
                         marks[bit >> 6] |= 1 << (bit & 63)
+
+
+@helper
+def credit(frame: Any, weight: int, value: float) -> None:
+    """Lists what the weight at an address gets, unless that is 0. It has no branch, as zeros come at random."""
+    at = frame.listed if frame.listed < frame.room else frame.room
+    halves(frame.slots, frame.room + 1)[at] = (weight - frame.weights) >> 3
+    doubles(frame.credits, frame.room + 1)[at] = value
+    frame.listed += value != 0
+
+
+@helper
+def list_features(frame: Any, table: Any, features: int, weight: int, width: Any) -> None:
+    counts = flat(table)
+    row_count, length, ends, ids, values, starts, columns, _ = _open(frame, counts, features, weight)
+    for row in range(row_count):
+        for column in range(length):
+            count = counts[row * length + column]
+            for j in range(ends[row], ends[row + 1] if count != 0 else 0):
+                start, stop = starts[ids[j] + 1], starts[ids[j] + 2]
+                value = count * values[j] if extent(values, 0) else count
+                if stop - start == length:
+                    credit(frame, frame.weights + 8 * (start + column), value)
+                else:
+                    for slot in range(start, stop):
+                        credit(frame, frame.weights + 8 * slot, value * (columns[slot] == column))

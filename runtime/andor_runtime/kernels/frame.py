@@ -10,28 +10,38 @@ _ADDRESSES = [
     "inputs",  # Of one address for each input, by the number of its array.
     "constants",  # The same for constant arrays, and for the structure of weights with features.
     "features",  # The same for the ids and values of the batch's features.
-    "codes",  # Of this example's annotation, one code for each cell.
-    "allowed",  # Of the sets of values that codes refer to.
+    "given",  # Of the codes of the annotation that derivations must agree with, one for each cell.
+    "truth",  # The same for the annotation that the loss is measured against.
+    "given_sets",  # Of the sets of values that those codes refer to.
+    "truth_sets",
     "decoded",  # Of the place for this example's prediction, one code for each cell.
     "chances",  # Of this example's marginals, outside the workspace.
+    "slots",  # Of the listed gradient: which entries of the weights, and what each gets.
+    "credits",
 ]
-_FLAGS = [
+_INTEGERS = [
     "fresh",  # The tables that examples share are yet to be filled.
     "finishing",  # The last example is done, and shared tables have their final counts.
     "has_terms",
+    "has_loss",
     "wants_gradient",
     "wants_marginals",
+    "listed",  # The length of the listed gradient, which may exceed the room for it.
+    "room",
+    "status",
+    "blame",
 ]
 _REALS = [
     "scale",  # What scores are multiplied by: 1/T, or 0 to keep only whether they are finite.
+    "loss_scale",
     "weight",  # The root's count: what this example's gradient is multiplied by.
     "reward",  # The term for giving an annotated cell an allowed value.
     "annotated",  # How many cells that rules set have a value in the annotation.
+    "offset",  # The loss of setting no cell at all.
     "result",
 ]
 FRAME = np.dtype(
-    [(name, np.int64) for name in (*_ARENAS, *_ADDRESSES, *_FLAGS, "status", "blame")]
-    + [(name, np.float64) for name in _REALS],
+    [(name, np.int64) for name in (*_ARENAS, *_ADDRESSES, *_INTEGERS)] + [(name, np.float64) for name in _REALS],
     align=True,
 )
 
@@ -44,12 +54,14 @@ class Status(IntEnum):
     SUSPECT = 2  # A score is NaN or +inf in plain arithmetic.
     SPREAD = 3  # Scaled arithmetic would lose small entries.
     SET_TWICE = 4
+    NO_ROOM = 5  # For the listed gradient.
+    BAD_LOSS = 6  # Plus the number of the fault.
 
 
 # `blame` is the number of the one fault that scores, or one of these.
 NO_BLAME, ANY_FAULT = -1, -2
 
-# A cell's code is the position of its value, or one of these. Codes below UNSET_CODE count down through `allowed`.
+# A cell's code is the position of its value, or one of these. Codes below UNSET_CODE count down through the sets.
 UNKNOWN_CODE, UNSET_CODE = -1, -2
 
 # A layout is an array of integers. It starts with the number of outputs and the position of the sizes, and
@@ -60,6 +72,8 @@ CELLS, VALUES, IS_SET = -3, -2, -1
 
 # The columns of a batch's rows. The addresses of the inputs follow, by the numbers of their arrays.
 LAYOUT, FIRST_CELL, FIRST_ENTRY, INPUTS = range(4)
+# Where a query's codes and marginals start, for the whole batch.
+GIVEN, TRUTH, DECODED, CHANCES = range(4)
 # The columns of a list of steps.
 ADDRESS, FRAME_NUMBER, FINISHES = range(3)
 

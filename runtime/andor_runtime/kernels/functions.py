@@ -13,6 +13,7 @@ from andor_runtime.kernels.vectors import lanewise, larger
 _ROUNDER = 1.5 * 2**52  # Adding it leaves the nearest integer in a double's low bits.
 _EXP2_SERIES = [math.log(2) ** k / math.factorial(k) for k in range(13)]  # Off by 2e-16 at most on [-½, ½].
 _LARGEST_SHIFT = 380.0
+_ROUNDING = 1e-11
 
 
 def _on_lanes(build: Callable[..., Any], on_integers: Callable[..., Any] | None = None) -> Any:
@@ -123,8 +124,10 @@ def ratio(builder: Any, a: Any, b: Any) -> Any:
 
 @_on_lanes
 def matches(builder: Any, a: Any, b: Any) -> Any:
-    """0 where a = b, and -inf elsewhere."""
-    return _unless(builder, builder.fcmp_ordered("==", a, b), 0, constant(a.type, -math.inf))
+    """0 where a is b but for rounding, and -inf elsewhere."""
+    gap, size = _llvm(builder, "fabs", builder.fsub(a, b)), _llvm(builder, "fabs", b)
+    slack = _llvm(builder, "fmuladd", size, constant(b.type, _ROUNDING), constant(b.type, _ROUNDING))
+    return _unless(builder, builder.fcmp_ordered("<=", gap, slack), 0, constant(a.type, -math.inf))
 
 
 @_on_lanes

@@ -48,16 +48,16 @@ def step(function: Callable[..., None]) -> int:
     return int(_compiled(function).address)
 
 
-def entry(signature: str) -> Callable[[Function], Function]:
-    """A function that Python calls. It is compiled on first use, and lets other threads run."""
+def entry(function: Function) -> Function:
+    """A function that Python calls, always with the same types. It is compiled on first use, allocates nothing,
+    and lets other threads run."""
+    with _options() as options:
+        compiled = numba.njit(**options, nogil=True, no_cfunc_wrapper=True, _nrt=False)(function)
 
-    def decorate(function: Function) -> Function:
-        @remembered
-        def compiled() -> Any:
-            types = eval(signature, {**vars(numba.types), "frame": numba.from_dtype(FRAME)})
-            with _options() as options, cache.locked():
-                return numba.njit([types], **options, nogil=True, no_cfunc_wrapper=True)(function)
+    def run(*args: Any) -> Any:
+        if not compiled.overloads:
+            with cache.locked():
+                compiled.compile(tuple(map(numba.typeof, args)))
+        return compiled(*args)
 
-        return cast(Function, lambda *args: compiled()(*args))
-
-    return decorate
+    return cast(Function, run)

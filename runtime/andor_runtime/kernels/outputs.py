@@ -14,9 +14,10 @@ from andor_runtime.kernels.frame import (
     Status,
 )
 from andor_runtime.kernels.jit import helper
-from andor_runtime.kernels.primitives import address, doubles, fill, halves
+from andor_runtime.kernels.primitives import Width, address, doubles, fill, halves, lanes
 
 _ANY = 2**62
+_WIDTH = Width(8)
 _TOLERANCE = 1e-6  # Of the expected number of times that a cell is set.
 
 
@@ -41,36 +42,80 @@ def _entries(frame: Any) -> int:
     return start + cells * values
 
 
+@helper
+def _in_set(sets: int, code: int, value: int) -> bool:
+    """A set of values is its length and then the values' codes, among which may be the code for not set."""
+    if code >= UNSET_CODE:
+        return code == value
+    members, first, found = halves(sets, _ANY), UNSET_CODE - code, False
+    for k in range(first, first + members[first - 1]):
+        found |= members[k] == value
+    return found
+
+
+@helper
+def allows(frame: Any, code: int, value: int) -> bool:
+    return _in_set(frame.truth_sets, code, value)
+
+
+@helper
+def finite_loss(frame: Any, loss: float, fault: int) -> float:
+    if -inf < loss < inf:
+        return loss
+    frame.status = Status.BAD_LOSS.value + fault
+    return 0.0
+
+
+@helper
+def loss_if_unset(frame: Any, code: int, missed: float) -> float:
+    """What a cell costs if it is not set. The frame's offset gets this instead of the default."""
+    if allows(frame, code, UNSET_CODE):
+        return 0.0
+    frame.offset += (missed - 1) * frame.loss_scale
+    return missed
+
+
+@helper
+def _add_terms(frame: Any, annotation: int, sets: int, penalty: float, reward: float) -> float:
+    """Adds the penalty to each value that is not allowed, and the reward to all values of each cell that must
+    be set. Gives the number of those cells."""
+    terms, first, required = doubles(frame.terms, _entries(frame)), 0, 0.0
+    for number in range(address(frame.layout, OUTPUT_COUNT)):
+        start, cells, values, is_set = _output(frame, number)
+        codes = halves(annotation + 4 * first, cells)
+        for cell in range(cells):
+            code, at = codes[cell], start + cell * values
+            if code == UNKNOWN_CODE:
+                continue
+            must = is_set != 0 and not _in_set(sets, code, UNSET_CODE)
+            required += must
+            if code < UNSET_CODE:
+                for value in range(values):
+                    terms[at + value] += reward * must + (0.0 if _in_set(sets, code, value) else penalty)
+                continue
+            kept = terms[at + code] if code >= 0 else 0.0
+            for k in lanes(at, at + values, _WIDTH):
+                terms[k] += reward * must + penalty
+            if code >= 0:
+                terms[at + code] = kept + reward * must
+        first += cells
+    return required
+
+
 def clear_terms(frame: Any) -> None:
     fill(doubles(frame.terms, _entries(frame)), 0.0)
 
 
 def mask(frame: Any) -> None:
-    """Rules out each value that the annotation does not allow, and rewards the cells that must be set.
+    """Rules out each value that the annotation does not allow."""
+    frame.annotated = _add_terms(frame, frame.given, frame.given_sets, -inf, frame.reward)
 
-    A set of values is its length and then the values' codes, among which may be the code for not set.
-    """
-    terms, allowed = doubles(frame.terms, _entries(frame)), halves(frame.allowed, _ANY)
-    first, frame.annotated = 0, 0.0
-    for number in range(address(frame.layout, OUTPUT_COUNT)):
-        start, cells, values, is_set = _output(frame, number)
-        codes = halves(frame.codes + 4 * first, cells)
-        for cell in range(cells):
-            code, at = codes[cell], start + cell * values
-            for value in range(values):
-                terms[at + value] = 0.0 if code == UNKNOWN_CODE else -inf
-            required = is_set != 0 and code != UNKNOWN_CODE and code != UNSET_CODE
-            if code >= 0:
-                terms[at + code] = frame.reward * required
-            elif code < UNSET_CODE:
-                listed = UNSET_CODE - code
-                for k in range(listed, listed + allowed[listed - 1]):  # They are sorted, so that code is first.
-                    if allowed[k] == UNSET_CODE:
-                        required = False
-                    else:
-                        terms[at + allowed[k]] = frame.reward * required
-            frame.annotated += required
-        first += cells
+
+def default_loss(frame: Any) -> None:
+    """Charges 1 for each cell that differs from the truth. A cell that must be set is charged in advance."""
+    frame.offset = frame.loss_scale * _add_terms(
+        frame, frame.truth, frame.truth_sets, frame.loss_scale, -frame.loss_scale
+    )
 
 
 def check_count(frame: Any) -> None:

@@ -80,6 +80,6 @@ def unscaled(value: float, shift: float) -> float:
 
 @helper
 def conclude(frame: Any, result: float) -> None:
-    frame.result = result
+    frame.result = result + frame.offset
     if result == -inf and frame.status == Status.DONE.value:
         frame.status = Status.IMPOSSIBLE.value

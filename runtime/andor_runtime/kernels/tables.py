@@ -101,6 +101,7 @@ table, reals, integers = (
     _opener(types.float64, True),
     _opener(types.int64, True),
 )
+codes = _opener(types.int32, True)
 
 
 def _span(element: Any) -> Any:
@@ -211,6 +212,16 @@ def block(it: Any, prefix: Any) -> Any:
         return _pack(context, builder, Table(2), data, [INT64(0)] * 2, shape, [strides[it.ndim - 2], INT64(1)])
 
     return Table(2)(it, types.BaseTuple.from_types([types.int64] * fixed)), emit
+
+
+@primitive
+def slot(it: Any, indices: Any) -> Any:
+    """The address of an entry."""
+
+    def emit(context: Any, builder: Any, value: Any, index: Any) -> Any:
+        return builder.ptrtoint(_locate(builder, value, cgutils.unpack_tuple(builder, index, it.ndim)), INT64)
+
+    return types.int64(it, types.UniTuple(types.int64, it.ndim)), emit
 
 
 def _flattened(builder: Any, value: Any) -> tuple[Any, Any]:

@@ -1,0 +1,77 @@
+"""Keeps an `Oracle` going: it compiles the slower steps that an example turns out to need, and makes room."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from andor_runtime.data.batch import Batch
+from andor_runtime.data.layout import address_of
+from andor_runtime.errors import NoDerivation
+from andor_runtime.inference.engine import Engine
+from andor_runtime.inference.options import Inference
+from andor_runtime.inference.pipeline import MAIN, Pipeline, Query
+from andor_runtime.inference.threads import Shard
+from andor_runtime.inference.workspace import bases
+from andor_runtime.kernels.driver import Oracle
+from andor_runtime.kernels.frame import Status
+
+
+class OracleKeeper:
+    """The query is on the `examples` of a batch. Of those, the positions in `nearest` have it so."""
+
+    def __init__(
+        self, engine: Engine, batch: Batch, inference: Inference, query: Query, examples: Shard, nearest: Sequence[int]
+    ) -> None:
+        self._engine, self._batch, self._inference = engine, batch, inference
+        self._query = query = replace(query, result="listing")
+        self._workspace = engine.workspace(batch)
+        self._workspace.aim(query, batch)
+        self._pipelines: list[Pipeline] = []
+        self.oracle = Oracle(
+            self._workspace.frames,
+            np.zeros((0, 0, 3), np.int64),
+            np.zeros(0, np.int64),
+            np.zeros(len(examples), np.int8),
+            batch.rows,
+            bases(replace(query, nearest=bool(len(nearest)))),
+            examples,
+            float(query.temperature),
+            np.zeros(0, np.int32),
+            np.zeros(0),
+            np.zeros(2, np.int64),
+        )
+        self._make_room(1 << 12)
+        self._variant(query.pipeline)
+        if len(nearest):
+            variant = self._variant(replace(query, nearest=True).pipeline)
+            self.oracle.variants[nearest] = variant
+
+    def _make_room(self, room: int) -> None:
+        slots, credits = np.zeros(room + 1, np.int32), np.zeros(room + 1)
+        main = self.oracle.frames[MAIN]
+        main["slots"], main["credits"], main["room"] = address_of(slots), address_of(credits), room
+        self.oracle = self.oracle._replace(slots=slots, credits=credits)
+
+    def _variant(self, pipeline: Pipeline) -> int:
+        if pipeline not in self._pipelines:
+            self._pipelines.append(pipeline)
+            each = [self._engine.steps(known) for known in self._pipelines]
+            lengths = np.array(list(map(len, each)))
+            steps = np.stack([np.pad(own, [(0, lengths.max() - len(own)), (0, 0)]) for own in each])
+            self.oracle = self.oracle._replace(steps=steps, lengths=lengths)
+        return self._pipelines.index(pipeline)
+
+    def recover(self) -> None:
+        """Removes what stopped the oracle, if anything did, or raises the error that it stands for."""
+        k, status = self.oracle.trouble.tolist()
+        self.oracle.trouble[:] = 0
+        if status == Status.NO_ROOM:
+            self._make_room(2 * int(self.oracle.frames[MAIN]["listed"]))
+        elif status:
+            example, pipeline = self.oracle.examples[k : k + 1], self._pipelines[self.oracle.variants[k]]
+            if status == Status.IMPOSSIBLE:
+                raise NoDerivation(f"example {example[0]} has no derivation at the present weights")
+            self._engine.raise_errors(self._batch, status, example, pipeline, self._inference)
+            variant = self._variant(pipeline.after(status))
+            self.oracle.variants[k] = variant
