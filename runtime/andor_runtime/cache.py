@@ -30,7 +30,9 @@ def folder() -> Path | None:
     """Where compiled code is kept; None if that cannot be written, or if others could write there too."""
     root = Path(os.environ.get("ANDOR_CACHE") or platformdirs.user_cache_dir("andor"))
     # Numba notices neither a change to a kernel that cached code calls, nor to its checks on bounds.
-    kernels = fingerprint((Path(__file__).parent / "kernels").glob("*.py"))
+    kernels = fingerprint(
+        file for part in ("kernels", "learning") for file in (Path(__file__).parent / part).glob("*.py")
+    )
     path = root / digest(kernels, sys.version, os.environ.get("NUMBA_BOUNDSCHECK", ""))
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -2,51 +2,37 @@
 
 import io
 import os
-import time
-import warnings
 from collections.abc import Mapping
-from itertools import islice
 from math import inf
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
 
 from andor_runtime import cache
+from andor_runtime.bounds import Bounds, bounds
 from andor_runtime.data.annotations import as_annotations, read_annotations
 from andor_runtime.data.arrays import with_constants
 from andor_runtime.data.batch import bind_shared_sizes
-from andor_runtime.data.bindings import Bindings, hint
+from andor_runtime.data.bindings import Bindings
 from andor_runtime.data.inputs import as_batch, length, read_inputs
-from andor_runtime.data.weights import Floats, WeightStore
+from andor_runtime.data.weights import Floats
 from andor_runtime.errors import DataError, Error
+from andor_runtime.fitting import Fit, Task, choose_criterion, choose_solver
 from andor_runtime.generated import Generated, load_module
-from andor_runtime.inference.engine import Engine
 from andor_runtime.inference.options import Derivation, Inference, Plan, describe_rules
 from andor_runtime.inference.queries import Queries
-from andor_runtime.learning.criteria import L2, Likelihood, Objective
-from andor_runtime.learning.lbfgs import LBFGS
+from andor_runtime.learning.criteria import Criterion, Hinge, OwnCriterion
+from andor_runtime.learning.objective import Solver
 from andor_runtime.learning.problem import Pass
+from andor_runtime.learning.ranking import Ranking
+from andor_runtime.learning.regularizers import L2, Regularizer
 from andor_runtime.mappings import Domains, Weights, shown
 from andor_runtime.modelfile import Fitted, ModelFile
 from andor_runtime.state import State
-from andor_runtime.training import TrainingSet, read_examples, starting_blocks
+from andor_runtime.training import Unreachable
 
-Choice = TypeVar("Choice")
 Examples = Any  # A sequence with one item for each example.
-
-CRITERIA = {"likelihood": Likelihood}
-SOLVERS = {"auto": LBFGS, "lbfgs": LBFGS}
-
-
-def _chosen(choice: str | Choice, named: Mapping[str, type[Choice]], what: str) -> Choice:
-    if not isinstance(choice, str):
-        return choice
-    if choice not in named:
-        raise ValueError(f"there is no {what} {choice!r}{hint(choice, named)}")
-    return named[choice]()
 
 
 class Model:
@@ -146,13 +132,15 @@ class Model:
         self, X: Examples, given: Examples | None = None, decision: Literal["auto", "best", "risk"] = "auto"
     ) -> list[Any]:
         """The outputs of the `"best"` derivation, or of the one with the least expected loss (`"risk"`).
-        `"auto"` is `"risk"` after a fit in which the annotations left choices hidden."""
+        `"auto"` is `"risk"` after a fit in which the annotations left choices hidden. After a fit by
+        `"ranking"` it gives ranks, by thresholds on the scores that `log_partition` gives."""
         if decision not in ("auto", "best", "risk"):
             raise ValueError(f"the decision must be 'auto', 'best' or 'risk', not {decision!r}")
-        has_risk = not self.signature.has_cost and not any(data.loss_only for data in self.signature.inputs)
-        if decision == "risk" and not has_risk:
+        if decision == "auto" and (ranks := self._fitted.ranks):
+            return ranks.of(self.log_partition(X, given, ranks.temperature))
+        if decision == "risk" and not self.signature.has_risk:
             raise Error("a grammar with `cost` or a `loss_only` input has no least-risk decision; use decision='best'")
-        by_risk = decision == "risk" or (decision == "auto" and has_risk and self._fitted.prefers_risk)
+        by_risk = decision == "risk" or (decision == "auto" and self.signature.has_risk and self._fitted.prefers_risk)
         queries = self._queries(X, given)
         return queries.predict(self.temperature if by_risk else None) if queries else []
 
@@ -184,75 +172,72 @@ class Model:
         self,
         X: Examples,
         Y: Examples,
-        criterion: str | Likelihood = "likelihood",
+        criterion: str | Criterion | Ranking | OwnCriterion = "likelihood",
         C: float = 1.0,
-        regularizer: L2 = L2(),
+        regularizer: Regularizer = L2(),
         sample_weight: Any = None,
-        unreachable: Literal["error", "skip"] = "error",
+        unreachable: Unreachable = "error",
+        groups: Any = None,
     ) -> tuple[float, dict[str, Any]]:
         """What `fit` minimises, and its gradient by weight name, at the present weights. The gradient is 0 for
         entries that are fixed or -inf. Domains and vocabularies that have no members yet get those of the data."""
-        chosen, state = _chosen(criterion, CRITERIA, "criterion"), self._state
-        _check_options(C, unreachable)
-        unknown = {*state.bindings.open_domains, *state.bindings.vocabularies} - state.bindings.members.keys()
-        columns, annotations, bindings = read_examples(X, Y, state.bindings, unknown)
-        state.rebind(bindings)
-        problem = TrainingSet.of(state.engine, columns, annotations, self.inference, sample_weight, unreachable)
-        value, gradient = Objective(problem, chosen, regularizer, C)(problem.store.values[problem.slots])
-        flat = np.zeros(len(problem.store.values))
+        task = Task(choose_criterion(criterion), C, regularizer, sample_weight, groups, unreachable, self.inference)
+        problem, examples = task.at_present_weights(self._state, X, Y)
+        w, store = problem.stored[problem.slots], problem.store
+        try:
+            value, gradient = task.objective(problem, examples)(w)
+        finally:
+            problem.load(w)
+        flat = np.zeros(len(store.values))
         flat[problem.slots] = gradient
-        return value, {w.name: shown(w, bindings, problem.store.block(w.name, flat)) for w in self.signature.weights}
+        return value, {it.name: shown(it, store.bindings, store.block(it.name, flat)) for it in self.signature.weights}
+
+    def bounds(
+        self, X: Examples, Y: Examples, unreachable: Literal["error", "nearest"] = "error", tolerance: float = 1e-6
+    ) -> Bounds:
+        """Each example's risk, the criteria that bound it, and whether it is a support example: one whose hinge would
+        be above 0 if the loss were larger by `tolerance` of itself."""
+        if unreachable not in ("error", "nearest"):
+            raise ValueError(
+                f"every example gets its bounds, so unreachable is 'error' or 'nearest', not {unreachable!r}"
+            )
+        task = Task(Hinge(), 1, L2(), None, None, unreachable, self.inference)
+        return bounds(task.at_present_weights(self._state, X, Y)[0], tolerance)
 
     def fit(
         self,
         X: Examples,
         Y: Examples,
-        criterion: str | Likelihood = "likelihood",
-        solver: str | LBFGS = "auto",
+        criterion: str | Criterion | Ranking | OwnCriterion = "likelihood",
+        solver: str | Solver = "auto",
         C: float = 1.0,
-        regularizer: L2 = L2(),
+        regularizer: Regularizer = L2(),
         sample_weight: Any = None,
+        validation: Any = None,
         warm_start: bool = False,
-        unreachable: Literal["error", "skip"] = "error",
+        unreachable: Unreachable = "error",
         seed: int | None = 0,
+        groups: Any = None,
+        patience: int = 10,
         progress: bool | None = None,
     ) -> Self:
         """Minimises R(w) + C Σᵢ uᵢ Lᵢ(w). What an annotation leaves open is hidden.
 
-        The progress bar shows if standard error is a terminal, unless `progress` decides. If the data is at
-        fault the model stays as it was; if training is interrupted it keeps the best weights so far.
+        With `validation=(X, Y)`, training stops after `patience` passes that predict it no better, and keeps the
+        weights that did best. `groups` has each example's query, for `"ranking"`. The progress bar shows if standard
+        error is a terminal, unless `progress` decides. If the data is at fault the model stays as it was; if training
+        is interrupted it keeps the best weights so far.
         """
-        began, state = time.perf_counter(), self._state
-        chosen, method = _chosen(criterion, CRITERIA, "criterion"), _chosen(solver, SOLVERS, "solver")
-        _check_options(C, unreachable)
-        bindings, kept, grow = state.for_fit(warm_start)
-        columns, annotations, bindings = read_examples(X, Y, bindings, grow)
-        kept = state.carried(bindings, kept)
-        engine = Engine(state.module, WeightStore(bindings, starting_blocks(bindings, kept)))
-        problem = TrainingSet.of(engine, columns, annotations, self.inference, sample_weight, unreachable)
-        problem.drop_unseen(state.module, kept)
-        fitted = Fitted(
-            temperature=chosen.temperature, prefers_risk=problem.has_hidden, skipped=problem.skipped.tolist()
-        )
-        if fitted.skipped:
-            warnings.warn(f"skipped {len(fitted.skipped)} examples that no derivation agrees with", stacklevel=2)
-        w = problem.start(seed, break_symmetry=not (warm_start and kept))
-        bar = tqdm(desc="fit", unit="pass", disable=None if progress is None else not progress)
+        task = Task(choose_criterion(criterion), C, regularizer, sample_weight, groups, unreachable, self.inference)
+        method = choose_solver(solver, task.criterion)
+        fit = Fit(self._state, task, X, Y, warm_start)
         try:
-            # BLAS's own threads would make sums depend on their number.
-            with bar, threadpool_limits(1, "blas"):
-                for step in islice(method.minimise(Objective(problem, chosen, regularizer, C), w), method.max_passes):
-                    w, fitted.converged = step.w, step.converged
-                    fitted.history.append(Pass(step.objective, step.gap, time.perf_counter() - began))
-                    bar.set_postfix_str(f"objective {step.objective:.8g}", refresh=False)
-                    bar.update()
-        finally:
-            if fitted.history:
-                problem.load(w)
-                state.adopt(problem.queries.engine)
-                self._fitted = fitted
-        if not fitted.converged:
-            warnings.warn(f"training reached its limit of {method.max_passes} passes before it converged", stacklevel=2)
+            fit.run(method, seed, validation, patience, progress)
+        except (KeyboardInterrupt, Warning):
+            if fit.fitted.history:
+                self._fitted = fit.finish()
+            raise
+        self._fitted = fit.finish()
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -280,10 +265,3 @@ class Model:
 
 def _unpickle(code: str, contents: bytes) -> Model:
     return Model.restore(load_module(code), ModelFile.read(io.BytesIO(contents)))
-
-
-def _check_options(C: float, unreachable: str) -> None:
-    if not 0 < C < inf:
-        raise ValueError(f"C must be above 0, not {C}")
-    if unreachable not in ("error", "skip"):
-        raise ValueError(f"unreachable must be 'error' or 'skip', not {unreachable!r}")

@@ -24,6 +24,20 @@ FORMAT = 1
 _HEADER = "model.json"
 
 
+class Ranks(BaseModel):
+    """The ranks that a fit saw, and the scores, at its temperature, that lie between them."""
+
+    model_config = ConfigDict(extra="forbid", ser_json_inf_nan="strings", defer_build=True)
+
+    temperature: float = Field(ge=0)
+    levels: list[float]
+    thresholds: list[float]
+
+    def of(self, scores: NDArray[np.float64]) -> list[Any]:
+        levels = [int(level) if level.is_integer() else level for level in self.levels]
+        return [levels[k] for k in np.searchsorted(self.thresholds[: len(levels) - 1], scores)]
+
+
 class Fitted(BaseModel):
     """What the last fit leaves behind, besides weights."""
 
@@ -34,6 +48,7 @@ class Fitted(BaseModel):
     converged: bool = False
     skipped: list[int] = []
     history: list[Pass] = []
+    ranks: Ranks | None = None
 
 
 class Header(BaseModel):

@@ -143,3 +143,8 @@ class Signature:
     has_cost: bool
     has_loss: bool
     kernels: Mapping[str, Sequence[Callable[..., None]]]
+
+    @property
+    def has_risk(self) -> bool:
+        """Whether the expected loss follows from the outputs' marginals."""
+        return not self.has_cost and not any(data.loss_only for data in self.inputs)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from andor_runtime.data.bindings import Bindings, Members
-from andor_runtime.data.weights import Block, WeightStore, axes_of, carry_over, initial
+from andor_runtime.data.weights import Block, WeightStore, axes_of, carry_over, initial, initial_value
 from andor_runtime.errors import DataError
 from andor_runtime.generated import Generated
 from andor_runtime.inference.engine import Engine
@@ -88,7 +88,7 @@ class State:
         return True
 
     def is_set_by_hand(self, weight: Weight, block: Block) -> bool:
-        return block.seen is not None or bool((block.values != np.clip(weight.init, weight.min, weight.max)).any())
+        return block.seen is not None or bool((block.values != initial_value(weight)).any())
 
     def for_fit(self, warm_start: bool) -> tuple[Bindings, dict[str, Block], set[str]]:
         """What a fit keeps, and the domains and vocabularies that it collects."""

@@ -88,6 +88,18 @@ def _fields(value: Any, count: int, bare: bool) -> Sequence[Any]:
     return value
 
 
+class _Sets:
+    """The sets of values that codes refer to: each is its length, and then its values' codes."""
+
+    def __init__(self, lenient: bool) -> None:
+        self.lenient, self.words = lenient, list[int]()
+
+    def code(self, members: Iterable[int]) -> int:
+        codes = [code for code in members if code >= UNSET_CODE]
+        self.words += [len(codes), *codes]
+        return UNKNOWN_CODE if UNKNOWN_CODE in codes else UNSET_CODE - (len(self.words) - len(codes))
+
+
 class Codec:
     """Translates one output's cells and values, for examples of one size."""
 
@@ -117,7 +129,7 @@ class Codec:
         plain = not self.output.record and len(self._axes[-1]) <= _MOST_LISTED
         return {None: UNKNOWN_CODE} | ({member: i for i, member in enumerate(self._axes[-1])} if plain else {})
 
-    def _code(self, value: Any, allowed: list[int]) -> int:
+    def _code(self, value: Any, allowed: _Sets) -> int:
         if value is None:
             return UNKNOWN_CODE
         if value is UNSET:
@@ -125,14 +137,15 @@ class Codec:
                 raise DataError("the root reads this output, so it cannot be UNSET; None leaves it unknown")
             return UNSET_CODE
         if isinstance(value, _SETS):
-            codes = sorted(self._code(member, allowed) for member in value)
-            if UNKNOWN_CODE in codes:
-                return UNKNOWN_CODE
-            allowed += [len(codes), *codes]
-            return UNSET_CODE - (len(allowed) - len(codes))
+            return allowed.code([self._code(member, allowed) for member in value])
         fields = _fields(value, len(self._value_shape), not self.output.record)
         if None not in fields:
-            return self._position(fields, self.output.ndim)
+            try:
+                return self._position(fields, self.output.ndim)
+            except DataError:
+                if allowed.lenient:
+                    return allowed.code([])
+                raise
         choices = zip(fields, self._axes[self.output.ndim :], strict=True)
         if all(field is None for field in fields):
             return UNKNOWN_CODE
@@ -149,7 +162,7 @@ class Codec:
         inside = ", ".join(map(repr, index if isinstance(index, tuple) else [index]))
         return f"`{self.output.name}[{inside}]`" if self.shape else f"`{self.output.name}`"
 
-    def encode(self, annotation: Any, allowed: list[int]) -> list[int]:
+    def encode(self, annotation: Any, allowed: _Sets) -> list[int]:
         output, place = self.output, f"output `{self.output.name}`"
         try:
             if output.ndim and (isinstance(annotation, Mapping) or (output.is_set and annotation is not None)):
@@ -225,8 +238,9 @@ def as_annotations(annotations: object, count: int, what: str) -> Any:
     return batch.tolist() if isinstance(batch, np.ndarray) else batch
 
 
-def read_annotations(annotations: Sequence[Any], batch: Batch) -> Annotations:
-    codes, allowed, bindings = list[int](), list[int](), batch.bindings
+def read_annotations(annotations: Sequence[Any], batch: Batch, lenient: bool = False) -> Annotations:
+    """If `lenient`, a value outside its domain is no error: it is one that no prediction matches."""
+    codes, allowed, bindings = list[int](), _Sets(lenient), batch.bindings
     by_kind = [codecs(layout, bindings) for layout in batch.layouts]
     for i, (annotation, kind) in enumerate(zip(annotations, batch.kinds, strict=True)):
         try:
@@ -234,7 +248,7 @@ def read_annotations(annotations: Sequence[Any], batch: Batch) -> Annotations:
                 codes += codec.encode(value, allowed)
         except DataError as error:
             raise DataError(f"example {i}, {error}") from None
-    return Annotations(np.array(codes, np.int32), np.array(allowed, np.int32))
+    return Annotations(np.array(codes, np.int32), np.array(allowed.words, np.int32))
 
 
 def write_predictions(codes: NDArray[np.int32], batch: Batch, examples: Iterable[int]) -> list[Any]:

@@ -47,9 +47,13 @@ def axes_of(weight: Weight, bindings: Bindings) -> list[Members]:
     return bindings.axes(box, weight.domains) + ([bindings.members_of(weight.features)] if weight.features else [])
 
 
+def initial_value(weight: Weight) -> float:
+    return min(max(weight.init, weight.min), weight.max)
+
+
 def initial(weight: Weight, bindings: Bindings) -> Block:
     shape = tuple(map(len, axes_of(weight, bindings)))
-    return Block(shape, np.full(shape, np.clip(weight.init, weight.min, weight.max)))
+    return Block(shape, np.full(shape, initial_value(weight)))
 
 
 class _Region:
@@ -189,7 +193,7 @@ def carry_over(block: Block, old: list[Members], new: list[Members], weight: Wei
         moves.append(move)
     shape = tuple(map(len, new))
     if block.seen is None:
-        values = np.full(shape, np.clip(weight.init, weight.min, weight.max))
+        values = np.full(shape, initial_value(weight))
         kept = [np.flatnonzero(move >= 0) for move in moves]
         values[np.ix_(*(move[k] for move, k in zip(moves, kept, strict=True)))] = block.values[np.ix_(*kept)]
         return Block(shape, values)

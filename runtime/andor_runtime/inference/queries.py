@@ -62,6 +62,15 @@ class Queries:
         self.insist(scores)
         return write_predictions(codes, self.batch, range(self.batch.count))
 
+    def losses(self, risk_at: float | None) -> Floats:
+        """The loss of each example's prediction against its annotation, which here restricts nothing. If a `cost`
+        reads hidden choices, it is the least that any of them give."""
+        free = replace(self, given=None)
+        scores, codes = free._decode(free._chances(risk_at) if risk_at else None)
+        free.insist(scores)
+        predicted = Annotations(codes, np.zeros(0, np.int32))
+        return 0 - self.run(Query(0, predicted, truth=self.given, loss_scale=-1, flat=True))
+
     def best(self) -> list[list[Derivation]]:
         self.engine.check_memory(self.batch, self.inference)
         scores, codes = self._decode()

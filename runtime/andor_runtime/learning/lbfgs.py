@@ -1,16 +1,18 @@
-"""L-BFGS, with bounds on the weights."""
+"""L-BFGS, with bounds on the weights, with L1 (OWL-QN), and by way of falling temperatures for a hard maximum."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from andor_runtime.learning.criteria import Objective
 from andor_runtime.learning.curvature import Curvature
+from andor_runtime.learning.objective import Objective, Risk, check_positive, has_stalled
 from andor_runtime.learning.problem import Progress, Vector
 
 _SUFFICIENT_DECREASE, _STILL_STEEP = 1e-4, 0.9  # Wolfe's conditions.
 _MOST_TRIALS = 30
+_COOLING = 0.3
+_COLD_ENOUGH, _COLDEST = 100, 1e-7  # In tolerances, of what smoothing adds to the objective; and a temperature.
 
 
 @dataclass(frozen=True)
@@ -18,36 +20,69 @@ class LBFGS:
     """Stops when `patience` steps lower the objective by less than `tolerance` of itself."""
 
     tolerance: float = 1e-5
-    max_passes: int = 2000
+    max_passes: int = 5000
     memory: int = 10
     patience: int = 10
 
-    def minimise(self, objective: Objective, w: Vector) -> Iterator[Progress]:
-        lower, upper = objective.problem.lower, objective.problem.upper
-        bounded = bool(np.any(np.isfinite(lower)) or np.any(np.isfinite(upper)))
+    def __post_init__(self) -> None:
+        check_positive(max_passes=self.max_passes, memory=self.memory, patience=self.patience)
+
+    def needs_convexity(self, risk: Risk) -> bool:
+        return not risk.is_smooth
+
+    def minimise(self, objective: Objective, w: Vector, seed: int) -> Iterator[Progress]:
+        temperature = 1.0
+        smooth = None if objective.risk.is_smooth else objective.risk.smoothed(temperature)
+        if smooth is None:
+            yield from self._descend(objective, w)
+            return
+        best = Progress(w, objective.value(w))
+        while smooth:
+            before = best.objective
+            for step in self._descend(replace(objective, risk=smooth), w):
+                if step.w is not w:
+                    w, value = step.w, objective.value(step.w)
+                    best = Progress(w, value) if value < best.objective else best
+                yield best
+            # The smooth objective is above the true one, and comes down to it in proportion to the temperature.
+            distance = max(step.objective - best.objective, before - best.objective)
+            is_cold = distance <= _COLD_ENOUGH * self.tolerance * abs(best.objective) or temperature < _COLDEST
+            temperature *= _COOLING
+            smooth = None if is_cold else objective.risk.smoothed(temperature)
+        yield replace(best, converged=True)
+
+    def _descend(self, objective: Objective, w: Vector) -> Iterator[Progress]:
+        l1 = objective.regularizer.parts[0] * objective.decay
+        has_kinks = bool(np.any(l1))
+        bounded = has_kinks or bool(np.any(np.isfinite(objective.lower)) or np.any(np.isfinite(objective.upper)))
         curvature = Curvature(len(w), self.memory)
         value, gradient = objective(w)
         values = [value]
         while True:
-            # A weight that presses on its bound stays there for this step.
-            free = ~((w <= lower) & (gradient > 0) | (w >= upper) & (gradient < 0)) if bounded else None
-            slope = gradient if free is None else gradient * free
-            stalled = len(values) > self.patience and values[-self.patience - 1] - value <= self.tolerance * abs(value)
-            converged = stalled or not slope.any()
+            slope, lower, upper = gradient, objective.lower, objective.upper
+            if has_kinks:  # A weight leaves 0 only if its slope beats the kink, and no step takes it through 0.
+                slope = np.where(w == 0, gradient - np.clip(gradient, -l1, l1), gradient)
+                side = np.where(w == 0, -slope, w)
+                lower = np.where((l1 > 0) & (side >= 0), np.maximum(lower, 0), lower)
+                upper = np.where((l1 > 0) & (side <= 0), np.minimum(upper, 0), upper)
+            if bounded:  # A weight that presses on a bound stays there for this step.
+                free = ~((w <= lower) & (slope >= 0) | (w >= upper) & (slope <= 0))
+                slope = slope * free
+            converged = has_stalled(values, self.patience, self.tolerance) or not slope.any()
             yield Progress(w, value, converged=converged)
             if converged:
                 return
             direction = curvature.direction(slope)
-            if free is not None:
+            if bounded:
                 direction *= free
             length, best = 1 if curvature else 1 / float(np.linalg.norm(direction)), None
             for trial in range(_MOST_TRIALS):
                 if trial:
                     yield Progress(*(best or (w, value))[:2])
-                candidate = w + direction if length == 1 else w + length * direction
+                step = direction if length == 1 else length * direction
+                candidate = w + step
                 if bounded:
-                    np.clip(candidate, lower, upper, out=candidate)
-                step = candidate - w
+                    step = np.clip(candidate, lower, upper, out=candidate) - w
                 expected = float(slope @ step)
                 reached, following = objective(candidate)
                 if expected < 0 and reached <= (best[1] if best else value + _SUFFICIENT_DECREASE * expected):
@@ -67,6 +102,8 @@ class LBFGS:
                 curvature.forget()
                 continue
             change = best[2] - gradient
-            curvature.add(best[3], change if free is None else change * free)
+            if has_kinks:
+                change -= l1 * (np.sign(best[0]) - np.sign(w))
+            curvature.add(best[3], change * free if bounded else change)
             w, value, gradient, _ = best
             values.append(value)

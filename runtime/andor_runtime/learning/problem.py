@@ -6,35 +6,84 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from andor_runtime.kernels.driver import Oracle
+
 Vector = NDArray[np.float64]
 
 
+class Keeper(Protocol):
+    """Holds an oracle for compiled code, and mends what stops it."""
+
+    oracle: Oracle
+
+    def recover(self) -> None: ...
+
+
 class Problem(Protocol):
-    """Annotated examples, scored by a flat vector of weights. Each entry has a `decay` and bounds."""
+    """Annotated examples, scored by a flat vector `w` of weights.
 
-    decay: Vector | float
-    lower: Vector | float
-    upper: Vector | float
+    `S(temperature, loss_scale, agreeing)` is an example's soft maximum of score + loss_scale · loss, over all of
+    its derivations or those that agree with its annotation.
+    """
 
-    def soft_maximum(self, w: Vector, temperature: float, agreeing: bool = False) -> tuple[float, Vector]:
-        """Σᵢ uᵢ T log Σ exp(s/T), and its gradient: over all derivations, or those `agreeing` with the annotation."""
+    sample_weights: Vector
+    kinds: NDArray[np.int16]  # For each weight, its row of `options`.
+    options: Vector  # Rows of (decay, min, max).
+    # Compiled code reads the weights from `stored`, where entry j of `w` is at `slots[j]`.
+    stored: Vector
+    slots: NDArray[np.intp]
+    work: float  # Roughly how many operations a pass takes.
+
+    def load(self, w: Vector) -> None: ...
+
+    def soft_maxima(self, w: Vector, temperature: float, loss_scale: float = 0, agreeing: bool = False) -> Vector:
+        """Each example's S."""
+
+    def soft_maximum(
+        self,
+        w: Vector,
+        temperature: float,
+        loss_scale: float = 0,
+        agreeing: bool = False,
+        factors: Vector | None = None,
+    ) -> tuple[float, Vector]:
+        """The sum of the examples' S, each times its factor or else its sample weight; and the gradient."""
+
+    def oracle(self, temperature: float, loss_scale: float = 0, agreeing: bool = False) -> Keeper:
+        """S for one example at a time, at the weights that are loaded."""
+
+    def log_counts(self, agreeing: bool) -> Vector:
+        """The log of each example's number of derivations."""
+
+    def least_losses(self) -> Vector:
+        """For each example, a number that no derivation's loss is below."""
+
+    def imputed(self, w: Vector) -> "Problem":
+        """The same examples, each annotated with the outputs of its best agreeing derivation."""
 
 
-@dataclass(frozen=True)
-class Pass:
-    """The state of training after a pass over the examples. `gap` bounds how far the objective is above its
-    minimum, where the solver can tell. `seconds` counts from the start of the fit."""
-
-    objective: float
-    gap: float | None
-    seconds: float
+def per_weight(problem: Problem, values: Vector) -> Vector | float:
+    """Spreads a value for each row of options over the weights; one number if they are all the same."""
+    return float(values[0]) if len(set(values.tolist())) == 1 else values[problem.kinds]
 
 
 @dataclass(frozen=True)
 class Progress:
-    """What a solver reports after each pass: the best weights so far."""
+    """What a solver reports after each pass: the best weights so far, and their objective. `gap` bounds how far
+    that is above the minimum. With `converged`, it is the last report."""
 
     w: Vector
     objective: float
     gap: float | None = None
     converged: bool = False
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One entry of a model's history. `seconds` counts from the start of the fit. `validation` is the mean loss
+    of the predictions for the validation examples."""
+
+    objective: float
+    gap: float | None
+    seconds: float
+    validation: float | None = None

@@ -1,0 +1,268 @@
+"""From a caller's data and choices to a problem, and from a solver's passes to a fitted model."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm.auto import tqdm
+
+from andor_runtime.data.annotations import as_annotations, collect_members, read_annotations
+from andor_runtime.data.arrays import checked
+from andor_runtime.data.batch import bind_shared_sizes
+from andor_runtime.data.bindings import Bindings, hint
+from andor_runtime.data.inputs import Column, as_batch, length, read_inputs
+from andor_runtime.data.weights import Floats, WeightStore
+from andor_runtime.errors import DataError
+from andor_runtime.inference.engine import Engine
+from andor_runtime.inference.options import Inference
+from andor_runtime.inference.queries import Queries
+from andor_runtime.learning import criteria, rounds
+from andor_runtime.learning.criteria import Criterion, OwnRisk
+from andor_runtime.learning.cutting_plane import CuttingPlane
+from andor_runtime.learning.frank_wolfe import FrankWolfe
+from andor_runtime.learning.lbfgs import LBFGS
+from andor_runtime.learning.objective import Objective, Risk, Solver
+from andor_runtime.learning.pairs import Integers
+from andor_runtime.learning.perceptron import Perceptron
+from andor_runtime.learning.problem import Pass, Progress
+from andor_runtime.learning.ranking import Pairs, Ranking, misordered, thresholds
+from andor_runtime.learning.regularizers import Regularizer
+from andor_runtime.learning.sgd import SGD
+from andor_runtime.modelfile import Fitted, Ranks
+from andor_runtime.state import State
+from andor_runtime.training import TrainingSet, Unreachable, starting_blocks
+
+CRITERIA: dict[str, Callable[[], Any]] = {
+    "likelihood": criteria.Likelihood,
+    "softmax_margin": criteria.SoftmaxMargin,
+    "hinge": criteria.Hinge,
+    "perceptron": criteria.PerceptronLoss,
+    "expected_loss": criteria.ExpectedLoss,
+    "ramp": criteria.Ramp,
+    "ranking": Ranking,
+}
+SOLVERS: dict[str, Callable[[], Solver]] = {
+    "lbfgs": LBFGS,
+    "sgd": SGD,
+    "perceptron": Perceptron,
+    "frank_wolfe": FrankWolfe,
+    "cutting_plane": CuttingPlane,
+}
+_ASYMMETRY = 0.01  # The spread of the noise that tells hidden states apart at the start.
+
+
+def choose_criterion(choice: Any) -> Any:
+    if isinstance(choice, str) and choice not in CRITERIA:
+        raise ValueError(f"there is no criterion {choice!r}{hint(choice, CRITERIA)}")
+    if isinstance(choice, Perceptron):  # One name serves for both.
+        return criteria.PerceptronLoss()
+    criterion = CRITERIA[choice]() if isinstance(choice, str) else choice
+    if isinstance(criterion, type) or not (isinstance(criterion, Criterion | Ranking) or callable(criterion)):
+        raise TypeError(f"a criterion is a name, or an object such as andor.Hinge(); not {choice!r}")
+    return criterion
+
+
+def choose_solver(choice: Any, criterion: Any) -> Solver:
+    is_hard = isinstance(criterion, Criterion) and criterion.temperature == 0
+    is_perceptron = is_hard and criterion.loss_scale == 0
+    if choice == "auto":
+        choice = "perceptron" if is_perceptron else "frank_wolfe" if is_hard else "lbfgs"
+        choice = "cutting_plane" if isinstance(criterion, Ranking) else choice
+    if isinstance(choice, str) and choice not in SOLVERS:
+        raise ValueError(f"there is no solver {choice!r}{hint(choice, ['auto', *SOLVERS])}")
+    solver: Solver = SOLVERS[choice]() if isinstance(choice, str) else choice
+    if isinstance(solver, type) or not hasattr(solver, "minimise"):
+        raise TypeError(f"a solver is a name, or an object such as andor.FrankWolfe(); not {choice!r}")
+    if is_perceptron and isinstance(solver, LBFGS | SGD | FrankWolfe | CuttingPlane):
+        raise ValueError(
+            "at temperature 0 with no loss, the objective is least at w = 0, so minimising it learns nothing;"
+            " use solver='perceptron', or criterion='hinge'"
+        )
+    return solver
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A caller's examples, read. To rank, they have `ranks` and `queries` instead of annotations."""
+
+    columns: list[Column]
+    annotations: Any
+    bindings: Bindings
+    ranks: Floats | None = None
+    queries: Integers | None = None
+
+    @staticmethod
+    def read(
+        X: Any, Y: Any, groups: Any, criterion: Any, bindings: Bindings, grow: set[str], with_loss: bool
+    ) -> "Examples":
+        batch = as_batch(X, "X")
+        count = length(batch)
+        annotations, ranks, queries = as_annotations(Y, count, "Y"), None, None
+        if not count:
+            raise DataError("there are no examples")
+        if isinstance(criterion, Ranking):
+            ranks, annotations = checked(annotations, "real", "Y"), [None] * count
+            if ranks.shape != (count,) or ranks.min() == -inf:
+                raise DataError("Y: to rank, expected one finite number for each example")
+            numbers: dict[Any, int] = {}
+            labels = [0] * count if groups is None else as_annotations(groups, count, "groups")
+            queries = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+        elif groups is not None:
+            raise ValueError("`groups` is for the criterion 'ranking'")
+        columns, bindings = read_inputs(batch, bindings, grow, with_loss)
+        bindings = collect_members(annotations, bindings, [name for name in bindings.open_domains if name in grow])
+        bindings = bind_shared_sizes(columns, count, bindings)
+        if bindings.lack:
+            raise DataError(bindings.lack.replace("fit the model, or", "no annotation has one, so"))
+        return Examples(columns, annotations, bindings, ranks, queries)
+
+    def on(self, engine: Engine, inference: Inference, lenient: bool = False) -> Queries:
+        batch = engine.batch(self.columns, len(self.annotations))
+        engine.check_memory(batch, inference)
+        return Queries(engine, batch, inference, read_annotations(self.annotations, batch, lenient))
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is to be minimised."""
+
+    criterion: Any
+    C: float
+    regularizer: Regularizer
+    sample_weight: Any
+    groups: Any
+    unreachable: Unreachable
+    inference: Inference
+
+    def __post_init__(self) -> None:
+        if not 0 < self.C < inf:
+            raise ValueError(f"C must be above 0, not {self.C}")
+        if self.unreachable not in ("error", "skip", "nearest"):
+            raise ValueError(f"unreachable must be 'error', 'skip' or 'nearest', not {self.unreachable!r}")
+        if not isinstance(self.regularizer, Regularizer):
+            raise TypeError(f"a regularizer is an object such as andor.L2(), not {self.regularizer!r}")
+
+    def read(self, X: Any, Y: Any, bindings: Bindings, grow: set[str]) -> Examples:
+        groups = getattr(self.criterion, "groups", None) if self.groups is None else self.groups
+        uses_loss = getattr(self.criterion, "loss_scale", not isinstance(self.criterion, Ranking))
+        return Examples.read(
+            X, Y, groups, self.criterion, bindings, grow, bool(uses_loss) or self.unreachable == "nearest"
+        )
+
+    def problem(self, examples: Examples, engine: Engine) -> TrainingSet:
+        count = len(examples.annotations)
+        weights = np.ones(count) if self.sample_weight is None else checked(self.sample_weight, "real", "sample_weight")
+        if weights.shape != (count,) or weights.min() < 0 or not weights.any():
+            raise DataError(f"sample_weight: expected {count} numbers of 0 or more, one for each example, not all 0")
+        return TrainingSet(examples.on(engine, self.inference), weights, self.unreachable)
+
+    def objective(self, problem: TrainingSet, examples: Examples) -> Objective:
+        risk: Risk
+        if examples.ranks is not None and examples.queries is not None:
+            ranks, queries = examples.ranks[problem.examples], examples.queries[problem.examples]
+            risk = Pairs.of(problem, ranks, queries, self.criterion.temperature)
+        else:
+            risk = (
+                self.criterion.risk(problem)
+                if isinstance(self.criterion, Criterion)
+                else OwnRisk(problem, self.criterion)
+            )
+        return Objective(risk, self.regularizer, self.C)
+
+    def at_present_weights(self, state: State, X: Any, Y: Any) -> tuple[TrainingSet, Examples]:
+        """Domains and vocabularies that have no members yet get those of the data."""
+        unknown = {*state.bindings.open_domains, *state.bindings.vocabularies} - state.bindings.members.keys()
+        examples = self.read(X, Y, state.bindings, unknown)
+        state.rebind(examples.bindings)
+        return self.problem(examples, state.engine), examples
+
+
+class Fit:
+    """One fit. The model is changed only by `finish`."""
+
+    def __init__(self, state: State, task: Task, X: Any, Y: Any, warm_start: bool) -> None:
+        self._began, self._state, self._task = time.perf_counter(), state, task
+        bindings, kept, grow = state.for_fit(warm_start)
+        self._examples = examples = task.read(X, Y, bindings, grow)
+        kept = state.carried(examples.bindings, kept)
+        store = WeightStore(examples.bindings, starting_blocks(examples.bindings, kept))
+        self._problem = problem = task.problem(examples, Engine(state.module, store))
+        problem.drop_unseen(kept)
+        self._w = problem.stored[problem.slots]
+        self._is_trained = warm_start and any(state.is_set_by_hand(state.weights[n], b) for n, b in kept.items())
+        temperature = getattr(task.criterion, "temperature", 0)
+        prefers_risk = bool(temperature) and problem.has_hidden and examples.ranks is None
+        self.fitted = Fitted(temperature=temperature or 1, prefers_risk=prefers_risk, skipped=problem.skipped.tolist())
+        if self.fitted.skipped:
+            warnings.warn(f"skipped {len(problem.skipped)} examples that no derivation agrees with", stacklevel=3)
+
+    def _validator(self, validation: Any) -> Callable[[], float]:
+        """Gives the mean loss of the predictions at the weights that are loaded; to rank, the share of wrong pairs."""
+        if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+            raise TypeError("validation must be (X, Y), or to rank (X, Y, groups)")
+        X, Y, groups = (*validation, None)[:3]
+        criterion, engine = self._task.criterion, self._problem.queries.engine
+        try:
+            held_out = Examples.read(
+                X, Y, groups, criterion, engine.bindings, set(), not isinstance(criterion, Ranking)
+            )
+            queries = held_out.on(engine, self._task.inference, lenient=True)
+        except DataError as error:
+            raise DataError(f"validation: {error}") from None
+        if (ranks := held_out.ranks) is not None and (numbers := held_out.queries) is not None:
+            return lambda: misordered(replace(queries, given=None).log_partition(criterion.temperature), ranks, numbers)
+        by_risk = self.fitted.prefers_risk and engine.signature.has_risk
+        return lambda: float(queries.losses(self.fitted.temperature if by_risk else None).mean())
+
+    def _passes(self, solver: Solver, random: np.random.Generator) -> Iterator[Progress]:
+        task, problem, w, trained = self._task, self._problem, self._w, self._is_trained
+        objective = task.objective(problem, self._examples)
+        if problem.has_hidden and not trained:
+            w = w + random.normal(0, _ASYMMETRY, len(w))
+        w, seed = np.clip(w, objective.lower, objective.upper), int(random.integers(2**31))
+        if isinstance(task.criterion, Criterion) and task.criterion.start and not trained:
+            bound = replace(task, criterion=task.criterion.start).objective(problem, self._examples)
+            for step in rounds.minimise(solver, bound, w, seed, trained):
+                w = step.w
+                yield Progress(w, step.objective)
+            trained = True
+        yield from rounds.minimise(solver, objective, w, seed, trained)
+
+    def run(self, solver: Solver, seed: int | None, validation: Any, patience: int, progress: bool | None) -> None:
+        """With validation, the weights kept are the last of those that did best on it."""
+        fitted, validate = self.fitted, None if validation is None else self._validator(validation)
+        judged, loss, least, waited = None, None, inf, 0
+        bar = tqdm(desc="fit", unit="pass", disable=None if progress is None else not progress)
+        with bar, threadpool_limits(1, "blas"):  # Its own threads would make sums depend on their number.
+            for step in self._passes(solver, np.random.default_rng(seed)):
+                if validate and step.w is not judged:
+                    self._problem.load(judged := step.w)
+                    loss = validate()
+                    least, waited = min(least, loss), 0 if loss < least else waited + 1
+                if loss is None or loss == least:
+                    self._w = step.w
+                fitted.history.append(Pass(step.objective, step.gap, time.perf_counter() - self._began, loss))
+                fitted.converged = step.converged or waited >= patience
+                bar.set_postfix_str(
+                    f"objective {step.objective:.8g}" + f", validation {loss or 0:.4g}" * bool(validate), False
+                )
+                bar.update()
+                if waited >= patience:
+                    break
+        if not fitted.converged and not getattr(solver, "has_schedule", False):
+            warnings.warn(f"training reached its limit of {solver.max_passes} passes before it converged", stacklevel=3)
+
+    def finish(self) -> Fitted:
+        problem, ranks = self._problem, self._examples.ranks
+        if ranks is not None:
+            temperature = self._task.criterion.temperature
+            levels, cuts = thresholds(problem.soft_maxima(self._w, temperature), ranks[problem.examples])
+            self.fitted.ranks = Ranks(temperature=temperature, levels=levels.tolist(), thresholds=cuts.tolist())
+        problem.load(self._w)
+        self._state.adopt(problem.queries.engine)
+        return self.fitted

@@ -1,0 +1,182 @@
+"""One-slack cutting planes: each cut is a plane under the whole risk.
+
+Where a term's planes are derivations, they are cached, and a cut is made from the cache for as long as that cuts
+deep enough. Cuts are taken between the best weights and those that the cuts so far imply, which stops the zigzag.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from andor_runtime.kernels.jit import entry, helper
+from andor_runtime.learning.dual import Dual
+from andor_runtime.learning.objective import Objective, Risk, check_positive
+from andor_runtime.learning.planes import Bundles, Planes, add_plane, height
+from andor_runtime.learning.problem import Progress, Vector
+from andor_runtime.learning.terms import Compiled, tangent
+
+_CACHED = 10  # Planes for each term.
+_TOWARDS_IMPLIED = 0.2
+_DEEP_ENOUGH = 0.3  # Of the gap, for a cut from the cache.
+_MOST_FROM_CACHE = 50  # Between passes.
+_MOST_IDLE = 30  # Solutions in which a cut has no share, before it is dropped.
+
+
+@helper
+def _take_highest(planes: Planes, term: int, factor: float, w: Any, slope: Any) -> float:
+    top, high = 0, -inf
+    for j in range(planes.counts[term]):
+        value = height(planes, term, j, w)
+        if value > high:
+            top, high = j, value
+    for k in range(planes.of[term, top].start, planes.of[term, top].stop):
+        slope[planes.slots[k]] += factor * planes.values[k]
+    return factor * high
+
+
+@entry
+def _fill_cache(it: Compiled, order: Any, done: int, planes: Planes, turn: int) -> int:
+    """Adds each term's tangent, in place of an old plane if there is no other room."""
+    for term in range(done, len(order)):
+        value, count = tangent(it, term)
+        if count < 0:
+            return term
+        highest = -inf
+        for j in range(planes.counts[term]):
+            highest = max(highest, height(planes, term, j, it.plane.w))
+            planes.of[term, j].share = j != turn % planes.counts[term]
+        if value > highest + 1e-12 * abs(value) and not add_plane(planes, term, it.plane, count, value):
+            return term
+    return len(order)
+
+
+@entry
+def _cut_from_cache(planes: Planes, factors: Any, w: Any, slope: Any) -> float:
+    value = 0.0
+    for term in range(len(factors)):
+        value += _take_highest(planes, term, factors[term], w, slope)
+    return value
+
+
+@entry
+def _reshare(gram: Any, heights: Any, shares: Any, enough: float) -> None:
+    """Pairwise steps on the dual's quadratic model, each to the highest cut from the one that gains the most."""
+    for _ in range(100 * len(shares)):
+        top, mixed, bottom, most = 0, 0.0, -1, 0.0
+        for j in range(len(shares)):
+            top, mixed = j if heights[j] > heights[top] else top, mixed + shares[j] * heights[j]
+        for j in range(len(shares)):
+            gain = (heights[top] - heights[j]) ** 2 / max(gram[top, top] - 2 * gram[top, j] + gram[j, j], 1e-300)
+            if shares[j] > 0 and gain > most:
+                bottom, most = j, gain
+        if heights[top] - mixed <= enough or bottom < 0:
+            return
+        step = min(shares[bottom], most / (heights[top] - heights[bottom]))
+        shares[top] += step
+        shares[bottom] -= step
+        for j in range(len(shares)):
+            heights[j] -= step * (gram[top, j] - gram[bottom, j])
+
+
+class _Cuts:
+    """The cuts so far, their shares, and the weights `w` that those imply."""
+
+    def __init__(self, dual: Dual, size: int) -> None:
+        self._dual, self._give = dual, dual.implied.give[dual.implied.kinds]
+        self._room = np.empty((16, size))
+        self.offsets, self.shares, self.idle, self.gram = np.zeros(0), np.zeros(0), np.zeros(0), np.zeros((0, 0))
+        self.w, self.mixture = dual.weights(), -inf
+
+    def add(self, at: Vector, value: float, slope: Vector) -> None:
+        keep = np.flatnonzero(self.idle <= _MOST_IDLE)
+        for new, old in enumerate(keep):
+            if new != old:
+                self._room[new] = self._room[old]
+        count = len(keep)
+        if count == len(self._room):
+            self._room = np.resize(self._room, (count + count // 2, len(slope)))
+        self._room[count] = slope
+        gram = np.empty((count + 1, count + 1))
+        gram[:count, :count] = self.gram[np.ix_(keep, keep)]
+        gram[count] = gram[:, count] = self._room[: count + 1] @ (slope * self._give)
+        self.gram, self.offsets = gram, np.append(self.offsets[keep], value - slope @ at)
+        self.shares, self.idle = np.append(self.shares[keep], float(not count)), np.append(self.idle[keep], 0)
+        if not count:
+            self._dual.implied.pull[:] -= slope
+
+    def solve(self, enough: float) -> None:
+        """The model is exact for L2 without bounds. Otherwise it is cautious, and is set up again a few times."""
+        slopes = self._room[: len(self.shares)]
+        for tries_left in range(20, -1, -1):
+            self.w = self._dual.weights()
+            heights = self.offsets + slopes @ self.w
+            self.mixture = float(self.shares @ heights)
+            if heights.max() - self.mixture <= enough or not tries_left:
+                break
+            before = self.shares.copy()
+            _reshare(self.gram, heights, self.shares, enough / 2)
+            self._dual.implied.pull[:] -= (self.shares - before) @ slopes
+        self.idle = np.where(self.shares > 0, 0, self.idle + 1)
+
+
+@dataclass(frozen=True)
+class CuttingPlane:
+    """Stops when the duality gap is at most `gap` times the objective."""
+
+    gap: float = 1e-3
+    max_passes: int = 2000
+
+    def __post_init__(self) -> None:
+        check_positive(gap=self.gap, max_passes=self.max_passes)
+
+    def needs_convexity(self, risk: Risk) -> bool:
+        return True
+
+    def minimise(self, objective: Objective, w: Vector, seed: int) -> Iterator[Progress]:
+        problem, risk = objective.problem, objective.risk
+        dual = Dual(objective, w, self.gap, np.arange(len(w)), len(w))
+        cuts, terms = _Cuts(dual, len(w)), risk.terms() if risk.has_sparse_terms else None
+        cache = Bundles(terms.floors, _CACHED) if terms else None
+
+        def cut(at: Vector, turn: int | None) -> tuple[float, Vector]:
+            if terms is None or cache is None:
+                value, slope = risk(at)
+                return objective.C * value, objective.C * slope
+            problem.load(at)
+            if turn is not None:
+                terms.sweep(_fill_cache, np.arange(len(terms.factors)), lambda _: (cache.with_room(), turn))
+            slope = np.zeros(len(problem.stored))
+            return _cut_from_cache(cache.planes, objective.C * terms.factors, problem.stored, slope), slope[
+                problem.slots
+            ]
+
+        # The centre is the best point for the objective with its proximal term, which the cuts are aimed at.
+        centre, at, gap = (w, dual.best.objective), w, inf
+        for turn in range(self.max_passes):
+            value, slope = cut(at, turn)
+            reached = objective.penalty(at) + value
+            dual.offer(at, reached)
+            centre = min(centre, (at, reached), key=lambda point: point[1] + dual.proximal(point[0]))
+            for tries in range(1 + _MOST_FROM_CACHE * bool(cache)):
+                if tries:
+                    value, slope = cut(at, None)
+                    if value + slope @ (cuts.w - at) - cuts.mixture < _DEEP_ENOUGH * gap:
+                        break
+                cuts.add(at, value, slope)
+                cuts.solve(0.05 * min(gap, abs(centre[1])))
+                gap = (
+                    centre[1]
+                    + dual.proximal(centre[0])
+                    - objective.penalty(cuts.w)
+                    - dual.proximal(cuts.w)
+                    - cuts.mixture
+                )
+                gap = max(gap, self.gap * abs(centre[1]) / 10)
+                at = centre[0] + _TOWARDS_IMPLIED * (cuts.w - centre[0])
+            progress = dual.report(cuts.w, cuts.mixture, centre)
+            yield progress
+            if progress.converged:
+                return

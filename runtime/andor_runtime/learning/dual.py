@@ -1,0 +1,94 @@
+"""What the dual solvers share: the weights that a mixture of planes implies, and the gap.
+
+Planes under the risk, mixed, give a plane `offset - pull · w`. The weights that minimise R plus that plane follow
+entry by entry, and the minimum is a lower bound on the objective. Where R is not strongly convex, a proximal term
+½ · stiffness · (w - centre)² stands in, and its centre follows the solution.
+"""
+
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from andor_runtime.kernels.jit import entry, helper
+from andor_runtime.learning.objective import Objective
+from andor_runtime.learning.problem import Progress, Vector
+from andor_runtime.learning.regularizers import minimiser
+
+_STIFFNESS = 1.0
+
+
+class Implied(NamedTuple):
+    """`pull` includes the centre's. `stiffness` and `give` are by kind of weight; `give` is how far a weight can
+    move for each unit of pull. If all weights are `plain`, with one L2 and no bounds, it is how far they do."""
+
+    pull: Vector
+    kinds: NDArray[np.int16]
+    table: Vector
+    stiffness: Vector
+    give: Vector
+    plain: bool
+
+
+@helper
+def implied_weight(it: Implied, slot: Any) -> float:
+    return minimiser(it.table, it.kinds[slot], it.pull[slot], 1.0, it.stiffness[it.kinds[slot]])
+
+
+@entry
+def _imply(it: Implied, slots: Any, w: Any) -> None:
+    for j in range(len(slots)):
+        w[j] = implied_weight(it, slots[j])
+
+
+class Dual:
+    """Entry j of the weights is at `slots[j]` in arrays of `size` entries."""
+
+    def __init__(self, objective: Objective, w: Vector, gap: float, slots: NDArray[np.intp], size: int) -> None:
+        self._objective, self._gap, self._slots = objective, gap, slots
+        table, kinds = objective.regularizer.table(objective.problem), np.zeros(size, np.int16)
+        kinds[slots] = objective.problem.kinds
+        curvature = table[:, 1] * (table[:, 2] == 2)
+        stiffness = np.where(curvature > 0, 0, _STIFFNESS)
+        plain = bool(len(table) and (table == [0, curvature[0], 2, -inf, inf]).all() and curvature[0])
+        self.implied = Implied(np.zeros(size), kinds, table, stiffness, 1 / (curvature + stiffness), plain)
+        self._stiffness, self._centre = stiffness[objective.problem.kinds], np.zeros(len(w))
+        self.is_proximal = bool(self._stiffness.any())
+        self._recentre(w)
+        self.best, self._bound = Progress(w, objective.value(w)), -inf
+
+    def _recentre(self, w: Vector) -> None:
+        self.implied.pull[self._slots] += self._stiffness * (w - self._centre)
+        self._centre = w
+
+    def weights(self) -> Vector:
+        w = np.empty(len(self._slots))
+        _imply(self.implied, self._slots, w)
+        return w
+
+    def proximal(self, w: Vector) -> float:
+        return float(self._stiffness @ (w - self._centre) ** 2) / 2 if self.is_proximal else 0
+
+    def offer(self, w: Vector, value: float) -> None:
+        if value < self.best.objective:
+            self.best = Progress(w, value)
+
+    def report(self, w: Vector, mixture: float, reached: tuple[Vector, float]) -> Progress:
+        """After a pass: `mixture` is the mixed plane's value at the implied weights `w`, and `reached` is a point
+        with its objective."""
+        self.offer(*reached)
+        bound = self._objective.penalty(w) + self.proximal(w) + mixture
+        enough = self._gap * abs(self.best.objective) + 1e-12
+        if not self.is_proximal:
+            self._bound = max(self._bound, bound)
+            gap = max(0.0, self.best.objective - self._bound)
+            return Progress(self.best.w, self.best.objective, gap, gap <= enough)
+        # Without the proximal term the bound would be lower by its slope times the distance to the optimum. That
+        # distance is not known, and the size of the weights stands in for it.
+        slope = self._stiffness * (w - self._centre)
+        drift = float(np.abs(slope) @ np.maximum(np.abs(w), np.abs(w - self._centre)))
+        converged = self.best.objective - bound + self.proximal(w) + drift <= enough
+        if reached[1] + self.proximal(reached[0]) - bound <= max(drift, enough / 2):
+            self._recentre(w)
+        return Progress(self.best.w, self.best.objective, converged=converged)

@@ -1,0 +1,152 @@
+"""Block-coordinate Frank-Wolfe in the dual, with pairwise steps among the planes that each term has given.
+
+A plane costs a run of inference, and a step between known planes only their entries. So after each pass the known
+planes are worked on until they have little left to give.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from andor_runtime.kernels.jit import entry, helper
+from andor_runtime.learning.cutting_plane import CuttingPlane
+from andor_runtime.learning.dual import Dual, Implied, implied_weight
+from andor_runtime.learning.objective import Objective, Risk, check_positive
+from andor_runtime.learning.planes import Bundles, Planes, add_plane, height, remove_plane
+from andor_runtime.learning.problem import Progress, Vector
+from andor_runtime.learning.terms import Compiled, Plane, dot, tangent
+
+_MOST_PLANES = 24  # For each term. Beyond it, the two with the least shares are merged.
+_SHARE_LEFT = 0.1  # Of the gap that a pass met: what the known planes may leave.
+_WORK_PER_TERM, _WORK_PER_ENTRY, _WORK_AFTER_PASS = 8000, 8, 3  # In operations of inference, and in passes.
+
+
+@helper
+def _exchange(planes: Planes, term: int, factor: float, dual: Implied, plane: Plane) -> tuple[float, int]:
+    """Moves share from the term's lowest plane that has any to its highest, by the best step. Gives the term's part
+    of the gap before that, and how many entries were read."""
+    w, sums, own = plane.w, plane.sums, planes.of[term]
+    top, bottom, high, low, mixed, read = 0, 0, -inf, inf, 0.0, 0
+    for j in range(planes.counts[term]):
+        value = height(planes, term, j, w)
+        mixed, read = mixed + own[j].share * value, read + own[j].stop - own[j].start
+        if value > high:
+            top, high = j, value
+        if value < low and own[j].share > 0:
+            bottom, low = j, value
+    if high - low <= 1e-12 * abs(high):
+        return 0.0, read
+    for j, sign in ((top, 1.0), (bottom, -1.0)):
+        for k in range(own[j].start, own[j].stop):
+            slot = np.uint32(planes.slots[np.uintp(k)])
+            sums[slot] += sign * planes.values[np.uintp(k)] * dual.give[0 if dual.plain else dual.kinds[slot]]
+    curvature = dot(planes.slots, planes.values, own[top].start, own[top].stop, sums)
+    curvature -= dot(planes.slots, planes.values, own[bottom].start, own[bottom].stop, sums)
+    step = own[bottom].share
+    if curvature * factor * step > high - low:
+        step = (high - low) / (curvature * factor)
+    own[top].share += step
+    own[bottom].share -= step
+    for j, change in ((top, -step * factor), (bottom, step * factor)):
+        for k in range(own[j].start, own[j].stop):
+            slot = np.uint32(planes.slots[np.uintp(k)])
+            dual.pull[slot] += change * planes.values[np.uintp(k)]
+            w[slot], sums[slot] = dual.pull[slot] * dual.give[0] if dual.plain else implied_weight(dual, slot), 0.0
+        read += 3 * (own[j].stop - own[j].start)
+    return factor * (high - mixed), read
+
+
+@entry
+def _visit(it: Compiled, order: Any, done: int, planes: Planes, factors: Any, dual: Implied, gap: Any) -> int:
+    for position in range(done, len(order)):
+        term = order[position]
+        value, count = tangent(it, term)
+        if count < 0:
+            return position
+        highest, own = -inf, planes.of[term]
+        for j in range(planes.counts[term] - 1, -1, -1):
+            known = height(planes, term, j, it.plane.w)
+            if own[j].share == 0 and known < value - 1e-12 * abs(value):
+                remove_plane(planes, term, j)
+            elif known > highest:
+                highest = known
+        if value > highest + 1e-12 * abs(value) and not add_plane(planes, term, it.plane, count, value):
+            return position
+        if planes.counts[term] > 1:
+            gap[0] += _exchange(planes, term, factors[term], dual, it.plane)[0]
+    return len(order)
+
+
+@entry
+def _revisit(
+    order: Any, planes: Planes, factors: Any, dual: Implied, plane: Plane, enough: float, budget: float
+) -> None:
+    """Goes round the terms in shuffled orders. One that has nothing to give rests for some rounds."""
+    state, live, rounds = np.uint64(order[0] + 1), len(order), 0
+    while budget > 0:
+        gap, whole, position = 0.0, live == len(order), 0
+        while position < live:
+            state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            other = position + np.int64(((state >> np.uint64(32)) * np.uint64(live - position)) >> np.uint64(32))
+            term, order[other] = order[other], order[position]
+            gained, read = _exchange(planes, term, factors[term], dual, plane)
+            gap, budget, order[position] = gap + gained, budget - read - 20, term
+            if gained > 0:
+                position += 1
+            else:
+                live -= 1
+                order[position], order[live] = order[live], term
+        rounds += 1
+        if gap <= enough and whole:
+            return
+        if gap <= enough or rounds % 8 == 0:
+            live = len(order)
+
+
+@entry
+def _mixture(planes: Planes, factors: Any, w: Any) -> float:
+    total = 0.0
+    for term in range(len(factors)):
+        for j in range(planes.counts[term]):
+            total += factors[term] * planes.of[term, j].share * height(planes, term, j, w)
+    return total
+
+
+@dataclass(frozen=True)
+class FrankWolfe:
+    """Stops when the duality gap is at most `gap` times the objective."""
+
+    gap: float = 1e-3
+    max_passes: int = 1000
+
+    def __post_init__(self) -> None:
+        check_positive(gap=self.gap, max_passes=self.max_passes)
+
+    def needs_convexity(self, risk: Risk) -> bool:
+        return True
+
+    def minimise(self, objective: Objective, w: Vector, seed: int) -> Iterator[Progress]:
+        terms, problem, random = objective.risk.terms(), objective.problem, np.random.default_rng(seed)
+        if terms is None:  # With the whole risk as its one block, this method is that one.
+            yield from CuttingPlane(self.gap, self.max_passes).minimise(objective, w, seed)
+            return
+        dual = Dual(objective, w, self.gap, problem.slots, len(problem.stored))
+        factors, bundles, met = objective.C * terms.factors, Bundles(terms.floors, _MOST_PLANES), np.zeros(1)
+        budget = _WORK_AFTER_PASS * (problem.work + _WORK_PER_TERM * len(factors)) / _WORK_PER_ENTRY
+        while True:
+            problem.load(dual.weights())
+            met[0] = 0
+            order = random.permutation(len(factors))
+            terms.sweep(_visit, order, lambda _: (bundles.with_room(), factors, dual.implied, met))
+            if len(order := order[bundles.planes.counts[order] > 1]):
+                _revisit(
+                    order, bundles.planes, factors, dual.implied, terms.compiled.plane, _SHARE_LEFT * met[0], budget
+                )
+            w = problem.stored[problem.slots]
+            progress = dual.report(w, _mixture(bundles.planes, factors, problem.stored), (w, objective.value(w)))
+            yield progress
+            if progress.converged:
+                return
