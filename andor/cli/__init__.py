@@ -1,0 +1,22 @@
+"""The `andorc` command."""
+
+import click
+
+from andor.cli.grammars import check, compile_, explain
+from andor.cli.models import evaluate, predict, train
+from andor.cli.reporting import ReportingGroup
+
+
+@click.group(
+    "andorc",
+    cls=ReportingGroup,
+    commands=[compile_, check, explain, train, predict, evaluate],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(package_name="andorc", message="andorc %(version)s")
+def main() -> None:
+    """Compile AND/OR grammars, train them, and predict with them.
+
+    GRAMMAR is a .andor file or the name of a library grammar, such as chain. DATA is JSON Lines or CoNLL
+    columns; it may be gzipped, or - for standard input.
+    """

@@ -1,0 +1,65 @@
+"""Options that several commands share."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from math import inf
+from typing import Any
+
+import click
+
+from andor.formats.jsonl import with_infinities
+from andor.formats.text import read_lines
+from andor_runtime.errors import DataError
+from andor_runtime.model import Model
+
+_INFINITIES = {"inf": inf, "-inf": -inf}
+
+
+def _item(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return _INFINITIES.get(text, text)
+
+
+def _value(text: str) -> Any:
+    if text.startswith("@"):
+        try:
+            return json.loads("\n".join(read_lines(text[1:])))
+        except json.JSONDecodeError as error:
+            raise DataError(f"{text[1:]}:{error.lineno}: not JSON: {error.msg}") from None
+    if text.startswith(("[", '"')):
+        try:
+            return json.loads(text)
+        except ValueError as error:
+            raise click.BadParameter(f"{text} is not JSON ({error}); a list of names may be written O,B,I") from None
+    return [_item(item.strip()) for item in text.split(",") if item.strip()] if "," in text else _item(text)
+
+
+def _definitions(_context: click.Context, _option: click.Parameter, definitions: Sequence[str]) -> dict[str, Any]:
+    given = {}
+    for definition in definitions:
+        name, _, text = map(str.strip, definition.partition("="))
+        if not name.isidentifier() or not text:
+            raise click.BadParameter(f"expected NAME=VALUE, not {definition!r}")
+        given[name] = with_infinities(_value(text))
+    return given
+
+
+defines = click.option(
+    "-D",
+    "--define",
+    "given",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_definitions,
+    help="A constant, a constant array or an open domain: JSON, a list such as O,B,I, or @FILE of JSON.",
+)
+threads = click.option("--threads", type=click.IntRange(1), metavar="N", help="Threads to use.  [default: all cores]")
+
+
+def use_threads(model: Model, count: int | None) -> Model:
+    if count:
+        model.inference = replace(model.inference, threads=count)
+    return model

@@ -1,0 +1,204 @@
+"""The `andorc` command. All that runs is the library's `chain`, so machine code is compiled once."""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+from contextlib import chdir
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import andor
+from andor.cli import main
+from andor.compiling import read_grammar
+
+GRAMMARS = Path(__file__).parent / "grammars"
+TRAINING = "the DT B-NP\ndog NN I-NP\nbarks VB O\n\na DT B-NP\ncafé NN I-NP\nopens VB O\n\ndogs NN B-NP\nbark VB O\n"
+WORDS = '{"words": [["u"], {"v": 1}], "tag": ["a", "b"]}\n\n{"id": 7, "words": [["v"]], "tag": ["b"]}\n'
+
+
+def andorc(*arguments, status=0, stdin=None):
+    result = CliRunner().invoke(main, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    assert not (status and result.stdout)
+    return result
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("train.txt").write_text(TRAINING, "utf-8")
+    Path("words.jsonl").write_text(WORDS)
+
+
+@pytest.fixture(scope="module")
+def chunker(tmp_path_factory):
+    with chdir(tmp_path_factory.mktemp("chunker")):
+        Path("template").write_text("U0:%x[0,0]\nU1:%x[0,1]\nB\n")
+        andorc("train", "chain", "-", "--template", "template", "-o", "m", "-C", 10, stdin=TRAINING)
+        Path("template").unlink()
+        return Path("m").resolve()
+
+
+def test_version():
+    assert andorc("--version").stdout == f"andorc {version('andorc')}\n"
+
+
+def test_a_compiled_module_runs_without_its_source():
+    Path("tagger.andor").write_text(read_grammar("chain")[0])
+    assert "Sentence" in andorc("compile", "tagger.andor", "-o", "out/new").stdout
+    assert json.loads(Path("out/new/tagger.ir.json").read_text("utf-8"))["rules"][0]["name"] == "Sentence"
+    Path("tagger.andor").unlink()
+    job = """
+import andor
+model = andor.compile("out/new/tagger.py").fit([[["u"], ["v"]]], [["a", "b"]], C=10)
+print(*model.predict([[["u"], ["v"]]])[0])
+"""
+    assert subprocess.check_output([sys.executable, "-c", job], text=True) == "a b\n"
+
+
+def test_compile_takes_constants_and_says_what_it_does_not_keep():
+    result = andorc("compile", GRAMMARS / "hidden_crf.andor", "-o", ".", "-D", "States=7", "-D", "Class=yes,no")
+    assert andor.compile("hidden_crf.py").domains["State"] == list(range(7))
+    assert "`Class` is bound when the module is loaded" in result.stderr
+    assert "States" not in result.stderr
+
+
+def test_constant_arrays_are_given_as_json_lists_or_files():
+    Path("legal.json").write_text("[[1, 1, 0], [1, 1, 1], [1, 1, 1]]")
+    grammar = GRAMMARS / "legal_moves.andor"
+    assert "ok" in andorc("check", grammar, "-Dlegal=@legal.json", "-Dbonus=0,-inf,1.5", "-Dgroup=[0,1,1]").stderr
+    assert "`bonus`: expected shape (3,)" in andorc("check", grammar, "-Dbonus=0,1", status=1).stderr
+
+
+def test_check_reports_every_error_of_every_file():
+    Path("a.andor").write_text("output y: bool\nand A {\n  score one\n  score two\n}\n")
+    Path("b.andor").write_text("and B { score 1 +* 2 }\n")
+    errors = andorc("check", "a.andor", "absent.andor", "chain", "b.andor", status=1).stderr
+    for expected in [
+        "a.andor:3:9: error",
+        "a.andor:4:9: error",
+        "^^^",
+        "absent.andor: no such",
+        "chain: ok",
+        "b.andor:1:",
+    ]:
+        assert expected in errors
+
+
+def test_check_and_explain_compile_no_machine_code():
+    job = """
+from andor.cli import main
+main(["check", "chain"], standalone_mode=False)
+main(["explain", "chain", "train.txt"], standalone_mode=False)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", job], env=os.environ | {"ANDOR_CACHE": "cache"})
+    assert b"examples: 3;" in printed
+    assert list(Path("cache").rglob("*.py"))
+    assert not list(Path("cache").rglob("*.nbc"))
+
+
+def test_explain_takes_members_from_annotations_or_options():
+    assert "O(n·Tag²" in andorc("explain", "chain").stdout
+    Path("bare.jsonl").write_text('{"words": [["u"]]}\n{"words": [["u"], ["v"]]}\n')
+    assert "-D Tag=" in andorc("explain", "chain", "bare.jsonl", status=1).stderr
+    [plan] = andor.compile("chain", Tag=["a", "b"], words=[]).explain([[["u"], ["v"]]])
+    assert f"words.jsonl:1.\n{plan}" in andorc("explain", "chain", "words.jsonl").stdout
+    assert f"bare.jsonl:2.\n{plan}" in andorc("explain", "chain", "bare.jsonl", "-D", "Tag=a,b").stdout
+
+
+def test_predict_adds_a_column_with_or_without_labels(chunker):
+    assert andorc("predict", chunker, "-", stdin="a DT\nnaps VB\n").stdout == "a DT B-NP\nnaps VB O\n\n"
+    assert andorc("predict", chunker, "-", stdin="a DT X\nnaps VB X").stdout == "a DT X B-NP\nnaps VB X O\n\n"
+    assert andorc("predict", chunker, "-", stdin="").stdout == ""
+
+
+def test_predict_keeps_to_given_labels(chunker):
+    result = andorc("predict", chunker, "-", "--given", "--unknown", "?", stdin="a DT ?\ncat NN B-NP\nnaps VB ?\n")
+    assert result.stdout == "a DT ? B-NP\ncat NN B-NP B-NP\nnaps VB ? O\n\n"
+
+
+def test_eval_counts_a_label_never_seen_as_wrong(chunker):
+    Path("TEST.CONLL.GZ").write_bytes(gzip.compress(TRAINING.replace("bark VB O", "bark VB B-VP").encode("latin-1")))
+    figures = json.loads(andorc("eval", chunker, "TEST.CONLL.GZ", "--encoding", "latin-1").stdout)
+    assert [figures[key] for key in ("accuracy", "precision", "recall", "f1")] == [87.5, 100, 75, 85.7143]
+
+
+def test_json_lines_from_training_to_evaluation():
+    trained = andorc("train", "chain", "words.jsonl", "-o", "m", "-C", 10, "--threads", 1, "--progress")
+    assert (trained.stdout, "fit:" in trained.stderr) == ("", True)
+    assert andorc("predict", "m", "-", stdin=WORDS).stdout == '{"tag": ["a", "b"]}\n{"id": 7, "tag": ["b"]}\n'
+    predicted = andorc("predict", "m", "words.jsonl", "--with-inputs").stdout
+    assert json.loads(andorc("eval", "m", "-", stdin=predicted).stdout)["example_accuracy"] == 100
+    short = '\n{"words": [["u"]], "tag": []}'
+    assert "<stdin>:2: output `tag`: expected 1 values" in andorc("eval", "m", "-", stdin=short, status=1).stderr
+    assert "needs --template" in andorc("predict", "m", "train.txt", status=2).stderr
+
+
+def test_training_stops_at_max_passes_and_keeps_the_default_template():
+    assert "warning: " in andorc("train", "chain", "train.txt", "-o", "m", "--max-passes", 3).stderr
+    model = andor.load("m")
+    assert len(model.history) == 3
+    assert {"U00:", "U03:dog", "U06:the/dog", "U10:NN"} <= set(model.domains["words"])
+    assert json.loads(andorc("eval", "m", "train.txt").stdout)["cells"] == 8
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train chain absent.txt -o m", "absent.txt: No such file"),
+        ("train chain absent.txt -o absent/m", "absent/m: cannot write the model"),
+        ("train chain train.txt -o .", "cannot write the model"),
+        ("train chian train.txt -o m", "did you mean 'chain'?"),
+        ("train chain train.txt -o m -D Tga=1", "did you mean `Tag`?"),
+        ("train chain words.jsonl -o m -D Tag=b,c", "words.jsonl:1: cell `tag[0]`: 'a' is not in `Tag`"),
+        ("train chain train.txt -o m --format jsonl", "train.txt:1: not JSON"),
+        ("train dense_chain train.txt -o m", "CoNLL columns need a grammar"),
+        ("train chain - -o m", "<stdin>: there are no examples"),
+        ("compile chain -o train.txt", "train.txt: File exists"),
+        ("predict train.txt train.txt", "not a model file"),
+    ],
+)
+def test_bad_files_end_with_status_1(command, message):
+    assert message in andorc(*command.split(), status=1, stdin="").stderr
+    assert not Path("m").exists()
+
+
+def test_errors_name_the_line_where_the_example_starts(chunker):
+    result = andorc("predict", chunker, "-", "--given", stdin="a DT O\n\n\na DT O\nb NN X\n", status=1)
+    assert "<stdin>:4: cell `tag[1]`: 'X' is not in `Tag`" in result.stderr
+    assert "<stdin>:1: expected 3 columns" in andorc("eval", chunker, "-", stdin="a DT\n", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--criterion liklihood", "did you mean 'likelihood'?"),
+        ("--solver lbgfs --max-passes 2", "did you mean 'lbfgs'?"),
+        ("--unreachable ignore", "unreachable must be"),
+        ("-C 0", "C must be above 0"),
+        ("-D Tag", "NAME=VALUE"),
+        ("-D Tag=[a,b]", "not JSON"),
+        ("--encoding klingon", "no text encoding"),
+        ("--unknown ?", "for CoNLL columns"),
+        ("-o words.jsonl", "would overwrite"),
+    ],
+)
+def test_bad_usage_ends_with_status_2(options, message):
+    assert message in andorc("train", "chain", "words.jsonl", "-o", "m", *options.split(), status=2).stderr
+
+
+def test_an_unknown_extension_asks_for_the_format():
+    assert "--format" in andorc("train", "chain", "data.xyz", "-o", "m", status=2).stderr
+
+
+def test_a_closed_pipe_is_quiet():
+    reading, writing = os.pipe()
+    os.close(reading)
+    result = subprocess.run([sys.executable, "-m", "andor", "explain", "chain"], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert result.stderr == b""
