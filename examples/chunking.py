@@ -1,0 +1,49 @@
+"""Chunks CoNLL-2000 with the library's linear-chain CRF, and prints the F1 over whole chunks."""
+
+import json
+import time
+from pathlib import Path
+
+import click
+
+import andor
+from andor.formats import Template, read_columns
+from andor.metrics import evaluate
+
+TEMPLATE = Path(__file__).with_name("chunking.template")
+
+
+def _read(folder: Path, name: str) -> tuple[list, list]:
+    for path in (folder / f"{name}.gz", folder / name):
+        if path.is_file():
+            file = read_columns(path)
+            return file.features(Template.read(TEMPLATE)), file.labels()
+    raise FileNotFoundError(f"{folder} has neither {name}.gz nor {name}; docs/examples.md says where to find them")
+
+
+def load(folder: str | Path) -> tuple[list, list, list, list]:
+    """X_train, Y_train, X_test, Y_test: for each token of each sentence, its features' names and its label."""
+    return (*_read(Path(folder), "train.txt"), *_read(Path(folder), "test.txt"))
+
+
+@click.command(help=__doc__)
+@click.option("--data", required=True, metavar="DIR", help="The folder with train.txt[.gz] and test.txt[.gz].")
+def main(data: str) -> None:
+    try:
+        X_train, Y_train, X_test, Y_test = load(data)
+        began = time.perf_counter()
+        model = andor.compile("chain").fit(X_train, Y_train, C=0.5)
+    except (OSError, andor.Error) as error:
+        raise click.ClickException(str(error)) from None
+    training = {
+        "seconds": round(time.perf_counter() - began, 2),
+        "passes": len(model.history),
+        "objective": model.history[-1].objective,
+        "features": len(model.domains["words"]),
+        "weights": len(model.weights["emit"]) + model.weights["follow"].size,
+    }
+    print(json.dumps(evaluate(model, Y_test, model.predict(X_test)) | training))
+
+
+if __name__ == "__main__":
+    main()
