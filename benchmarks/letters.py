@@ -1,0 +1,90 @@
+"""The OCR letters, beside python-crfsuite, pystruct and liblinear."""
+
+import json
+import os
+import subprocess
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+from timing import Measured, Row, Until, fastest, on_threads
+
+import andor
+
+# pystruct needs Python 3.6, so this runs in the interpreter that PYSTRUCT_PYTHON names.
+PYSTRUCT = """
+import json, sys, time
+import numpy as np
+from pystruct.learners import FrankWolfeSSVM
+from pystruct.models import ChainCRF
+data = np.load(sys.argv[1])
+X, Y = np.split(data["x"], data["cuts"]), np.split(data["y"], data["cuts"])
+began = time.perf_counter()
+fitted = FrankWolfeSSVM(ChainCRF(), C=0.1, random_state=0)
+fitted.fit(X, Y)
+print(json.dumps([time.perf_counter() - began, fitted.w.tolist()]))
+"""
+
+
+def _accuracy(model, X, Y):
+    return 100 * np.mean(np.concatenate(model.predict(X)) == np.concatenate(Y))
+
+
+def crf(data):
+    import ocr
+    import pycrfsuite
+
+    X, Y, X_test, Y_test = ocr.load(data / "ocr")
+    names = [[[str(pixel) for pixel in np.flatnonzero(row)] for row in x] for x in X]
+
+    def peer():
+        trainer = pycrfsuite.Trainer("lbfgs", {"c2": 1, "feature.possible_transitions": True}, verbose=False)
+        for x, y in zip(names, Y, strict=True):
+            trainer.append(x, list(map(str, y)))
+        with tempfile.TemporaryDirectory() as scratch:
+            trainer.train(str(Path(scratch) / "model"))
+        return trainer.logparser.last_iteration["loss"]
+
+    theirs, model = fastest(peer, 2), on_threads(andor.compile("chain"))
+    solver = Until(andor.LBFGS(tolerance=0), theirs.answer / 2)
+    ours = fastest(lambda: 2 * model.fit(names, Y, C=0.5, solver=solver).history[-1].objective, 3)
+    yield Row("OCR fold 1, CRF", "python-crfsuite", theirs, ours, f"objective {theirs.answer:.2f}, {ours.answer:.2f}")
+
+
+def structured_svm(data):
+    import ocr
+
+    if "PYSTRUCT_PYTHON" not in os.environ:
+        raise ModuleNotFoundError("set PYSTRUCT_PYTHON to a Python that has pystruct", name="pystruct")
+    X, Y, X_test, Y_test = ocr.load(data / "ocr")
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch) / "words.npz"
+        np.savez(path, x=np.concatenate(X), y=np.concatenate(Y), cuts=np.cumsum(list(map(len, Y)))[:-1])
+        one_thread = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {"OMP_NUM_THREADS": "1"}
+        printed = subprocess.check_output([os.environ["PYSTRUCT_PYTHON"], "-c", PYSTRUCT, path], env=one_thread)
+    seconds, w = json.loads(printed.splitlines()[-1])
+    model = on_threads(andor.compile("dense_chain", Tag=range(26)))
+    model.weights.update(emit=np.reshape(w[: 26 * 128], (26, 128)), follow=np.reshape(w[26 * 128 :], (26, 26)))
+    theirs = Measured(seconds, answer=model.objective(X, Y, "hinge", C=0.1)[0])
+    their_accuracy = _accuracy(model, X_test, Y_test)
+    ours = fastest(lambda: model.fit(X, Y, "hinge", C=0.1).history[-1].objective, 3)
+    assert ours.answer <= theirs.answer
+    check = f"objective {theirs.answer:.2f}, {ours.answer:.2f}; letters {their_accuracy:.2f}%, {_accuracy(model, X_test, Y_test):.2f}%"
+    yield Row("OCR fold 1, structured SVM, C = 0.1", "pystruct", theirs, ours, check)
+
+
+def multiclass_svm(data):
+    import ocr
+    from sklearn.svm import LinearSVC
+
+    X, Y = map(np.concatenate, ocr.load(data / "ocr")[2:])
+    peer = LinearSVC(C=0.1, multi_class="crammer_singer", tol=0.1, fit_intercept=False, random_state=0)
+    with warnings.catch_warnings(action="ignore"):
+        theirs = fastest(lambda: peer.fit(X, Y).coef_, 1)
+    model = on_threads(andor.compile("multiclass_svm", Class=range(26), Bias=0))
+    model.weights["w"] = theirs.answer
+    target = model.objective(X, Y, "hinge", C=0.1)[0]
+    solver = Until(andor.FrankWolfe(gap=1e-9), target)
+    ours = fastest(lambda: model.fit(X, Y, "hinge", solver, C=0.1).history[-1].objective, 2)
+    yield Row("OCR nine folds, multi-class SVM, C = 0.1", "liblinear", theirs, ours, f"objective {target:.2f}, {ours.answer:.2f}")

@@ -1,0 +1,41 @@
+"""Times andor beside its peers, on one thread, and prints a Markdown table. With no JOBS, it runs them all."""
+
+from pathlib import Path
+
+import chains
+import click
+import conll
+import letters
+
+JOBS = {
+    "conll-crf": conll.crf,
+    "conll-perceptron": conll.perceptron,
+    "ocr-crf": letters.crf,
+    "ocr-svm": letters.structured_svm,
+    "multiclass-svm": letters.multiclass_svm,
+    "marginals": chains.marginals,
+}
+
+
+def _shown(measured):
+    time = f"{measured.seconds:.3g} s" if measured.seconds >= 1 else f"{1000 * measured.seconds:.3g} ms"
+    return time + (f", {measured.megabytes:.0f} MB" if measured.megabytes else "")
+
+
+@click.command(help=__doc__)
+@click.argument("jobs", nargs=-1, type=click.Choice(list(JOBS)))
+@click.option("--data", type=Path, default=".", metavar="DIR", help="The folder that holds conll2000/ and ocr/.")
+def main(jobs, data):
+    print("| Job | Peer | Peer's | andor's | Ratio | Answers (peer, andor) |\n| --- | --- | --- | --- | --- | --- |")
+    for job in jobs or JOBS:
+        try:
+            for row in JOBS[job](data):
+                ratio = row.theirs.seconds / row.ours.seconds
+                cells = row.job, row.peer, _shown(row.theirs), _shown(row.ours), f"{ratio:.1f}×", row.check
+                print(f"| {' | '.join(cells)} |", flush=True)
+        except (ModuleNotFoundError, FileNotFoundError) as missing:
+            click.echo(f"{job} was not run: {missing}", err=True)
+
+
+if __name__ == "__main__":
+    main()
