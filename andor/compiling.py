@@ -84,10 +84,22 @@ def compile(grammar: str | os.PathLike[str], /, **given: Any) -> Model:
         return Model(load_module(generate(read_program(text, name, given))), given)
     module = load_module(text)
     signature = module.signature
-    at_run_time = {domain.name for domain in signature.domains if domain.is_open}
-    at_run_time |= {data.name for data in signature.inputs if data.type == "features"}
-    at_run_time |= {constant.name for constant in signature.constants if constant.values is None}
-    return Model(module if given.keys() <= at_run_time else _rebuild(signature, given), given)
+    if given.keys() - _supplied_later(signature):
+        return Model(_rebuild(signature, given), module.supplied | given)
+    return Model(module, module.supplied | given)
+
+
+def _supplied_later(signature: Signature) -> set[str]:
+    """The names whose values the generated code does not depend on."""
+    domains = {domain.name for domain in signature.domains if domain.is_open}
+    vocabularies = {data.name for data in signature.inputs if data.type == "features"}
+    return domains | vocabularies | {constant.name for constant in signature.constants if constant.values is None}
+
+
+def with_values(model: Model, given: Mapping[str, Any]) -> str:
+    """The text of the model's module, followed by the members and the constant arrays that were given."""
+    supplied = {name: value for name, value in given.items() if name in _supplied_later(model.signature)}
+    return f"{model.code}SUPPLIED = {json.dumps(supplied)!r}\n" if supplied else model.code
 
 
 def compile_text(source: str, /, **given: Any) -> Model:

@@ -7,9 +7,12 @@ from timing import Row, Until, apart, fastest, measuring, on_threads
 
 
 def _f1(Y, predictions):
-    from andor.metrics import chunk_scores
+    from andor.metrics import chunks
 
-    return chunk_scores(Y, [list(tags) for tags in predictions])["f1"]
+    true, found = (
+        {(i, *chunk) for i, tags in enumerate(side) for chunk in chunks(list(tags))} for side in (Y, predictions)
+    )
+    return 200 * len(true & found) / (len(true) + len(found))
 
 
 def _peer(folder, algorithm, parameters):
@@ -56,7 +59,9 @@ def crf(data):
     options = {"C": 0.5, "solver": Until(andor.LBFGS(tolerance=0), theirs.answer / 2)}
     ours, our_tagging = apart(_ours, folder, options)
     assert 2 * ours.answer <= theirs.answer
-    yield Row("CoNLL-2000 CRF", "python-crfsuite", theirs, ours, f"objective {theirs.answer:.2f}, {2 * ours.answer:.2f}")
+    yield Row(
+        "CoNLL-2000 CRF", "python-crfsuite", theirs, ours, f"objective {theirs.answer:.2f}, {2 * ours.answer:.2f}"
+    )
     scores = f"F1 {their_tagging.answer:.2f}, {our_tagging.answer:.2f}"
     yield Row("CoNLL-2000 tagging, 47,377 tokens", "python-crfsuite", their_tagging, our_tagging, scores)
     two = apart(_ours, folder, options, 2)[0]

@@ -35,20 +35,22 @@ def crf(data):
     import ocr
     import pycrfsuite
 
-    X, Y, X_test, Y_test = ocr.load(data / "ocr")
+    X, Y = ocr.load(data / "ocr")[:2]
     names = [[[str(pixel) for pixel in np.flatnonzero(row)] for row in x] for x in X]
 
     def peer():
-        trainer = pycrfsuite.Trainer("lbfgs", {"c2": 1, "feature.possible_transitions": True}, verbose=False)
+        trainer = pycrfsuite.Trainer(
+            "lbfgs", {"c2": 1, "feature.possible_transitions": True, "feature.possible_states": True}, verbose=False
+        )
         for x, y in zip(names, Y, strict=True):
             trainer.append(x, list(map(str, y)))
         with tempfile.TemporaryDirectory() as scratch:
             trainer.train(str(Path(scratch) / "model"))
         return trainer.logparser.last_iteration["loss"]
 
-    theirs, model = fastest(peer, 2), on_threads(andor.compile("chain"))
+    theirs, model = fastest(peer, 2), on_threads(andor.compile("dense_chain"))
     solver = Until(andor.LBFGS(tolerance=0), theirs.answer / 2)
-    ours = fastest(lambda: 2 * model.fit(names, Y, C=0.5, solver=solver).history[-1].objective, 3)
+    ours = fastest(lambda: 2 * model.fit(X, Y, C=0.5, solver=solver).history[-1].objective, 3)
     yield Row("OCR fold 1, CRF", "python-crfsuite", theirs, ours, f"objective {theirs.answer:.2f}, {ours.answer:.2f}")
 
 
@@ -61,7 +63,9 @@ def structured_svm(data):
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "words.npz"
         np.savez(path, x=np.concatenate(X), y=np.concatenate(Y), cuts=np.cumsum(list(map(len, Y)))[:-1])
-        one_thread = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {"OMP_NUM_THREADS": "1"}
+        one_thread = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {
+            "OMP_NUM_THREADS": "1"
+        }
         printed = subprocess.check_output([os.environ["PYSTRUCT_PYTHON"], "-c", PYSTRUCT, path], env=one_thread)
     seconds, w = json.loads(printed.splitlines()[-1])
     model = on_threads(andor.compile("dense_chain", Tag=range(26)))
@@ -70,7 +74,8 @@ def structured_svm(data):
     their_accuracy = _accuracy(model, X_test, Y_test)
     ours = fastest(lambda: model.fit(X, Y, "hinge", C=0.1).history[-1].objective, 3)
     assert ours.answer <= theirs.answer
-    check = f"objective {theirs.answer:.2f}, {ours.answer:.2f}; letters {their_accuracy:.2f}%, {_accuracy(model, X_test, Y_test):.2f}%"
+    check = f"objective {theirs.answer:.2f}, {ours.answer:.2f}; "
+    check += f"letters {their_accuracy:.2f}%, {_accuracy(model, X_test, Y_test):.2f}%"
     yield Row("OCR fold 1, structured SVM, C = 0.1", "pystruct", theirs, ours, check)
 
 
@@ -87,4 +92,10 @@ def multiclass_svm(data):
     target = model.objective(X, Y, "hinge", C=0.1)[0]
     solver = Until(andor.FrankWolfe(gap=1e-9), target)
     ours = fastest(lambda: model.fit(X, Y, "hinge", solver, C=0.1).history[-1].objective, 2)
-    yield Row("OCR nine folds, multi-class SVM, C = 0.1", "liblinear", theirs, ours, f"objective {target:.2f}, {ours.answer:.2f}")
+    yield Row(
+        "OCR nine folds, multi-class SVM, C = 0.1",
+        "liblinear",
+        theirs,
+        ours,
+        f"objective {target:.2f}, {ours.answer:.2f}",
+    )

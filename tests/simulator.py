@@ -14,7 +14,8 @@ from types import ModuleType
 
 import numpy as np
 
-DIRECTORY, SIZES_AT = 2, 1
+from andor_runtime.kernels.frame import OFFSETS, SIZES_AT, pitch_for
+
 STEPS = []
 
 
@@ -76,14 +77,16 @@ def address(base, k):
     return np.int64(ctypes.c_int64.from_address(int(base + 8 * k)).value)
 
 
-def opener(kind):
-    def open_table(base, layout, number, ndim):
-        at = address(layout, DIRECTORY + number)
-        offset, pitch, *sides = (int(address(layout, at + k)) for k in range(2 + 2 * ndim))
-        stored = [*sides[1:-1:2], pitch]
-        strides = [int(np.prod(stored[k + 1 :])) for k in range(ndim)]
-        table = Table(base + ctypes.sizeof(kind) * offset, kind, sides[::2], sides[1::2], strides)
-        table.length = sides[1] * strides[0]
+def opener(kind, padded=False):
+    def open_table(base, layout, number, *sides):
+        starts, extents = (
+            sides[::2],
+            [max(0, stop - start) for start, stop in zip(sides[::2], sides[1::2], strict=True)],
+        )
+        stored = [*extents[:-1], pitch_for(int(extents[-1])) if padded else extents[-1]]
+        strides = [int(np.prod(stored[k + 1 :])) for k in range(len(stored))]
+        table = Table(base + ctypes.sizeof(kind) * address(layout, OFFSETS + number), kind, starts, extents, strides)
+        table.length = extents[0] * strides[0]
         return table
 
     return open_table
@@ -129,8 +132,9 @@ PRIMITIVES = {
     "lane_max": np.max,
     "any_below": lambda vector, limit: (vector < limit).any(),
     "address": address,
-    "size": lambda layout, k: address(layout, address(layout, SIZES_AT) + k),
-    "table": opener(ctypes.c_double),
+    "size": lambda layout, k, _: address(layout, address(layout, SIZES_AT) + k),
+    "table": opener(ctypes.c_double, padded=True),
+    "packed": opener(ctypes.c_double),
     "reals": opener(ctypes.c_double),
     "integers": opener(ctypes.c_int64),
     "codes": opener(ctypes.c_int32),
@@ -154,6 +158,7 @@ PRIMITIVES = {
     "ratio": lambda a, b: where(b == 0, 0.0, np.divide(a, b)),
     "matches": lambda a, b: where(abs(a - b) <= 1e-11 * (1 + abs(b)), 0.0, -np.inf),
     "if_below": lambda a, b, then, otherwise: where(a < b, then, otherwise),
+    "pick": where,
     "maximum": lambda a, b: where(a > b, a, b),
     "minimum": lambda a, b: where(a < b, a, b),
     "absolute": np.abs,

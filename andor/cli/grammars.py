@@ -27,19 +27,14 @@ def compile_(grammar: str, folder: Path, given: dict[str, Any]) -> None:
     program = read_program(*compiling.read_grammar(grammar), given)
     model = compiling.compile(grammar, **given)
     folder.mkdir(parents=True, exist_ok=True)
-    for suffix, text in [(".py", model.code), (".ir.json", program.model_dump_json(indent=1) + "\n")]:
+    for suffix, text in [
+        (".py", compiling.with_values(model, given)),
+        (".ir.json", program.model_dump_json(indent=1) + "\n"),
+    ]:
         path = folder / (Path(grammar).stem + suffix)
         path.write_bytes(text.encode())
         note(f"wrote {path}")
-    for name in sorted(given.keys() & _bound_on_loading(model)):
-        note(f"warning: `{name}` is bound when the module is loaded, and is not in it; give it again then")
     emit([model.describe(), "\n"])
-
-
-def _bound_on_loading(model: Model) -> set[str]:
-    bindings = Bindings(model.signature)
-    arrays = [constant.name for constant in model.signature.constants if constant.values is None]
-    return {*bindings.open_domains, *bindings.vocabularies, *arrays}
 
 
 @click.command()

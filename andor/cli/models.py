@@ -1,5 +1,6 @@
 """The commands that make and use a model: train, predict and eval."""
 
+import dataclasses
 import errno
 import json
 import os
@@ -14,7 +15,7 @@ from andor.cli import options
 from andor.cli.data import Reader, reads_data
 from andor.cli.reporting import emit, note
 from andor_runtime.errors import Error
-from andor_runtime.model import SOLVERS
+from andor_runtime.fitting import choose_criterion, choose_solver
 
 
 def _check_output(output: Path, sources: list[str | None]) -> None:
@@ -61,8 +62,9 @@ def train(
     model = options.use_threads(compiling.compile(grammar, **given), threads)
     data = reader.read(path, model, fitted=False, annotated=True)
     data.insist_on_examples()
-    fitting["solver"] = SOLVERS[solver](max_passes=max_passes) if max_passes and solver in SOLVERS else solver
     try:
+        method: Any = choose_solver(solver, choose_criterion(fitting["criterion"]))
+        fitting["solver"] = dataclasses.replace(method, max_passes=max_passes or method.max_passes)
         with data.locating():
             model.fit(data.X, data.Y, **fitting)
     except Error:  # A DataError is a ValueError too, but no fault of the options.

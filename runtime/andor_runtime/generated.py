@@ -1,5 +1,6 @@
 """Loads a generated module, and compiles its kernels one by one as they are needed."""
 
+import json
 import sys
 import threading
 from collections.abc import Callable, Mapping
@@ -7,10 +8,14 @@ from contextlib import suppress
 from functools import cache as remembered
 from pathlib import Path
 from types import FunctionType, ModuleType
+from typing import Any
 
 from andor_runtime import cache
 from andor_runtime.errors import Error
-from andor_runtime.signature import INTERFACE, Signature
+from andor_runtime.kernels.frame import lanes_for
+from andor_runtime.signature import INTERFACE, Signature, Sizes
+
+_LARGEST_KNOWN = 64  # Longer loops gain too little to be compiled again for each length.
 
 
 def _keep(text: str) -> Path | None:
@@ -57,24 +62,34 @@ class Generated:
         self.signature: Signature = getattr(module, "SIGNATURE", None)  # type: ignore[assignment]
         if not isinstance(self.signature, Signature) or self.signature.interface != INTERFACE:
             raise Error("this file was not written by this version of `andorc compile`; compile the grammar again")
-        self._addresses: dict[tuple[Callable[..., None], tuple[int, ...]], int] = {}
+        self.supplied: dict[str, Any] = json.loads(getattr(module, "SUPPLIED", "{}"))
+        self._addresses: dict[tuple[Callable[..., None], str], int] = {}
         self._lock = threading.Lock()
 
-    def kernel(self, name: str, widths: Mapping[str, int]) -> list[int]:
-        """The addresses of the machine code of a kernel's functions, for these vector widths."""
-        return [self._address(function, widths) for function in self.signature.kernels[name]]
-
-    def _address(self, function: Callable[..., None], widths: Mapping[str, int]) -> int:
-        from andor_runtime.kernels.jit import step
+    def settings(self, sizes: Sizes) -> dict[str, Any]:
+        """The values of the module's constants that suit a model's sizes."""
         from andor_runtime.kernels.primitives import Width
 
-        used = {name: Width(width) for name, width in widths.items() if name in function.__code__.co_names}
-        key = function, tuple(width.lanes for width in used.values())
+        signature = self.signature
+        widths = {name: Width(lanes_for(extent(sizes)) if extent else 8) for name, extent in signature.widths.items()}
+        return widths | {
+            name: sizes[size] for name, size in signature.known.items() if 0 <= sizes[size] <= _LARGEST_KNOWN
+        }
+
+    def kernel(self, name: str, settings: Mapping[str, Any]) -> list[int]:
+        """The addresses of the machine code of a kernel's functions."""
+        return [self._address(function, settings) for function in self.signature.kernels[name]]
+
+    def _address(self, function: Callable[..., None], settings: Mapping[str, Any]) -> int:
+        from andor_runtime.kernels.jit import step
+
+        used = {name: value for name, value in settings.items() if name in function.__code__.co_names}
+        key = function, repr(used)
         with self._lock:
             if key not in self._addresses:
-                # A copy with a name of its own, so that each choice of widths has its own place in the cache.
+                # A copy with a name of its own, so that each choice of settings has its own place in the cache.
                 copy = FunctionType(function.__code__, function.__globals__ | used)
-                copy.__qualname__ = "_".join([function.__name__, *(f"w{lanes}" for lanes in key[1])])
+                copy.__qualname__ = f"{function.__name__}_{cache.digest(key[1])[:12]}"
                 self._addresses[key] = step(copy)
             return self._addresses[key]
 

@@ -12,8 +12,9 @@ KERNEL_NAMES = (
     "Width", "absolute", "active", "address", "allows", "block", "checked", "codes", "conclude", "cos", "credit",
     "exp", "exponential", "exponentiate", "fill", "finite_loss", "floor", "helper", "if_below", "integers",
     "lane_max", "lane_sum", "lanes", "list_features", "log", "loss_if_unset", "mark", "matches", "maximum",
-    "minimum", "nearest", "normalise", "power_of_two", "project", "project_with_care", "ratio", "reals", "scatter",
-    "settle", "share", "sin", "size", "slot", "splat", "sqrt", "table", "temper", "times", "unscaled", "weighted",
+    "minimum", "nearest", "normalise", "packed", "pick", "power_of_two", "project", "project_with_care", "ratio",
+    "reals", "scatter", "settle", "share", "sin", "size", "slot", "splat", "sqrt", "table", "temper", "times",
+    "unscaled", "weighted",
 )  # fmt: skip
 
 Member = str | int
@@ -124,7 +125,8 @@ class Rule:
 @dataclass(frozen=True)
 class Signature:
     """`sources`, `imports` and `overrides` are enough to compile the grammar again. `widths` gives, for each
-    vector width in the module, the extent of its axis, if all examples share it."""
+    vector width in the module, the extent of its axis, if all examples share it. `known` gives, for each
+    constant by which a size can be compiled in, that size."""
 
     interface: int
     sources: dict[str, str]
@@ -138,6 +140,7 @@ class Signature:
     weights: Sequence[Weight]
     arrays: Sequence[Array]
     widths: Mapping[str, Callable[[Sizes], int] | None]
+    known: Mapping[str, str]
     faults: Sequence[tuple[str, str]]
     rules: Sequence[Rule]
     has_cost: bool

@@ -45,7 +45,7 @@ def emit(plan: Plan) -> str:
             "join fewer variables in each loop of factors, or pass fewer parameters",
         )
     shapes = SignaturePrinter()
-    signature = shapes.signature(storage, printer.widths, {name: list(parts) for name, parts in kernels.items()})
+    signature = shapes.signature(storage, printer, {name: list(parts) for name, parts in kernels.items()})
     used = printer.used | shapes.used | {"Width"}
     imports = [
         f"from math import {', '.join(sorted(used & {'inf', 'nan'}))}",
@@ -56,7 +56,8 @@ def emit(plan: Plan) -> str:
         *(f"    {name}," for name in sorted(used & {*KERNEL_NAMES})),
         ")",
         "",
-        "# The runtime sets each width to suit its axis. Any width gives the same results, up to rounding.",
+        "# The runtime sets these to suit a model. As they stand they give the same results, up to rounding.",
+        *(f"{name} = -1" for name in printer.known),
         *(f"{name} = Width(8)" for name in printer.widths),
     ]
     functions = [

@@ -26,6 +26,7 @@ from andor_compiler.loops.ir import (
 )
 from andor_compiler.loops.kernels import Kernel
 from andor_compiler.loops.storage import Storage
+from andor_compiler.plan.tables import Chart, Leaf
 
 INDENT = "    "
 _LONGEST_FUNCTION = 120  # Lines. Numba's time grows faster than a function's length.
@@ -40,7 +41,7 @@ class TooDeep(Exception):
 
 
 class FunctionPrinter(ExpressionPrinter):
-    """Prints the functions of one module. `helpers` and `widths` collect what they refer to."""
+    """Prints the functions of one module. `helpers`, `widths` and `known` collect what they refer to."""
 
     def __init__(self, storage: Storage, names: Names, quotes: Mapping[str, list[str]]) -> None:
         super().__init__()
@@ -52,6 +53,10 @@ class FunctionPrinter(ExpressionPrinter):
         self._needs: dict[str, str] = {}
         self._quoted: list[str] = []
         self.helpers: dict[Expr, list[str]] = {}
+        self.known: dict[str, str] = {}
+        # Loops over labels are short, so it pays to compile in their lengths.
+        rows = [axis.extent for table in storage.plan.tables if isinstance(table, Chart | Leaf) for axis in table.axes]
+        self._labels = {n.name for e in rows for n in walk(e) if isinstance(n, Size) and storage.setting.is_shared(n)}
         self.widths: dict[str, Expr | None] = {}
 
     def atom(self, expr: Expr) -> Text:
@@ -60,7 +65,10 @@ class FunctionPrinter(ExpressionPrinter):
                 return Text(self._scope.find(name) or "")
             case Size(name=name):
                 self.used.add("size")
-                return self._need(expr, name, f"size(frame.layout, {self._sizes.index(name)})")
+                known = self._module.get((expr, "known"), f"KNOWN_{name}") if name in self._labels else "-1"
+                if name in self._labels:
+                    self.known[known] = name
+                return self._need(expr, name, f"size(frame.layout, {self._sizes.index(name)}, {known})")
             case Read(name=name):
                 array = self._storage.data[name]
                 buffer = Buffer(array, _DATA[array.role])
@@ -75,12 +83,13 @@ class FunctionPrinter(ExpressionPrinter):
 
     def _buffer(self, buffer: Buffer) -> Text:
         array, arena = buffer.array, buffer.arena
-        opener, base = "codes" if array.role == "truth" else "table", f"frame.{arena}"
+        opener, base = "codes" if array.role == "truth" else "table" if array.padded else "packed", f"frame.{arena}"
         if array.role in ("input", "constant"):
             opener, base = "integers" if array.integer else "reals", f"address(frame.{arena}, {array.number})"
             self.used.add("address")
         self.used.add(opener)
-        definition = f"{opener}({base}, frame.layout, {array.number}, {len(array.axes)})"
+        sides = ", ".join(self.number(side).code for axis in array.axes for side in (axis.start, axis.stop))
+        definition = f"{opener}({base}, frame.layout, {array.number}, {sides})"
         return self._need(buffer, f"{array.name}_{arena}" if arena in _SECOND_COPIES else array.name, definition)
 
     def _reduction(self, expr: Reduce) -> Text:
@@ -110,7 +119,7 @@ class FunctionPrinter(ExpressionPrinter):
     def value(self, value: Value) -> Text:
         match value:
             case Load():
-                indices = ", ".join(self.number(index).code for index in value.indices)
+                indices = ", ".join(self.expr(index).code for index in value.indices)
                 return Text(f"{self._buffer(value.buffer).code}[{indices}]")
             case Buffer():
                 return self._buffer(value)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from andor_compiler.emit.expressions import ShapePrinter, Text
-from andor_compiler.emit.functions import INDENT
+from andor_compiler.emit.functions import INDENT, FunctionPrinter
 from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import subtract
 from andor_compiler.graph.expressions import Expr, Size
@@ -49,12 +49,15 @@ class SignaturePrinter(ShapePrinter):
         sides = ", ".join(f"({self.number(a.start).code}, {self.number(a.stop).code})" for a in axes)
         return Text(f"lambda size: [{sides}]")
 
+    def _extent(self, extent: Expr) -> Text:
+        return Text(f"lambda size: {self.number(extent).code}")
+
     def _operations(self, nests: Sequence[Sequence[Expr]]) -> Text:
         extents = ", ".join(f"[{', '.join(self.number(extent).code for extent in nest)}]" for nest in nests)
         return Text(f"lambda size: [{extents}]")
 
     def signature(
-        self, storage: Storage, widths: Mapping[str, Expr | None], kernels: Mapping[str, Sequence[str]]
+        self, storage: Storage, functions: FunctionPrinter, kernels: Mapping[str, Sequence[str]]
     ) -> list[str]:
         plan, setting, program = storage.plan, storage.setting, storage.setting.program
         texts = {file: Text(f'"".join({_listed(text.splitlines(True))})') for file, text in program.sources.items()}
@@ -101,7 +104,8 @@ class SignaturePrinter(ShapePrinter):
                 _call("Array", a.name, a.role, self._box(a.axes), shared=a.shared, padded=a.padded)
                 for a in storage.arrays
             ),
-            "widths": _mapped({n: e and Text(f"lambda size: {self.number(e).code}") for n, e in widths.items()}),
+            "widths": _mapped({name: extent and self._extent(extent) for name, extent in functions.widths.items()}),
+            "known": repr(functions.known),
             "faults": _listed((str(fault.place), fault.message) for fault in setting.faults),
             "rules": _listed(
                 _call("Rule", cost.name, cost.method, cost.width, cost.order, self._operations(cost.nests))

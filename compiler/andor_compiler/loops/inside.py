@@ -31,6 +31,10 @@ def add_up(values: Sequence[Value]) -> Value:
     return reduce(lambda a, b: call("+", a, b), values) if values else Real(value=0)
 
 
+def multiply_all(values: Sequence[Value]) -> Value:
+    return reduce(lambda a, b: call("*", a, b), values) if values else Real(value=1)
+
+
 class Pass(Builder):
     """What the forward pass and the passes derived from it know of a clause."""
 

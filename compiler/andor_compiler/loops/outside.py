@@ -12,7 +12,7 @@ from andor_compiler.graph.algebra import IMPOSSIBLE, ZERO, substitute
 from andor_compiler.graph.expressions import Expr, Int, Real, Var, variables
 from andor_compiler.loops.builder import Front, has_outputs, has_weights
 from andor_compiler.loops.contraction import OVERWRITE, Contraction
-from andor_compiler.loops.inside import Pass, add_up
+from andor_compiler.loops.inside import Pass, add_up, multiply_all
 from andor_compiler.loops.ir import Assign, Field, Local, Statement, Value, call, rewrite, rewrite_load, when
 from andor_compiler.loops.nests import Space
 from andor_compiler.plan.scope import stem
@@ -50,9 +50,9 @@ class Outside(Pass):
             self.semiring == "scaled",
             self.is_exclusive(chart),
         )
-        per_unit = call("ratio", counts, load(chart.entry, "values"))
         body: list[Statement] = []
         if scaled and not exclusive:
+            per_unit = call("ratio", counts, load(chart.entry, "values"))
             body += self.lower(Contraction(counts, [per_unit], chart.axes, where, OVERWRITE), front.facts)
         for clause in chart.clauses:
             summed = {axis.name for axis in clause.variables}
@@ -66,8 +66,9 @@ class Outside(Pass):
             factors: list[Value] = [counts, self.relative(chart, clause)]
             if scaled and others:
                 if exclusive:  # What does not vary from term to term is multiplied in once.
-                    once: list[Value] = [per_unit, *(load(operand, "values") for operand in common)]
+                    once: list[Value] = [load(operand, "values") for operand in common]
                     once += [] if self.sums_blocks(chart, clause) else [factors.pop()]
+                    once = [call("ratio", multiply_all(once), load(chart.entry, "values")), counts]
                     body += self.lower(Contraction(counts, once, chart.axes, applies, OVERWRITE), front.facts)
                 factors += [load(operand, "values") for operand in others]
             for operand in others:
@@ -102,9 +103,12 @@ class Outside(Pass):
                 if terms is None:
                     continue
                 chosen = {name: self.setting.fresh(f"best_{stem(name)}") for name in terms.names}
-                keep = [Assign(best, score), Assign(choice, Int(value=number))]
-                keep += [Assign(Local(local), Var(name=name)) for name, local in chosen.items()]
-                compare = [Assign(score, rewrite(term, terms.rewrite)), *when(call("<", best, score), keep)]
+                # No branch, as which term is better comes at random.
+                kept: list[tuple[Local, Expr]] = [(choice, Int(value=number))]
+                kept += [(Local(local), Var(name=name)) for name, local in chosen.items()]
+                compare = [Assign(score, rewrite(term, terms.rewrite))]
+                compare += [Assign(local, call("pick", call("<", best, score), new, local)) for local, new in kept]
+                compare.append(Assign(best, score, "maximum"))
                 search += [Assign(Local(local), ZERO) for local in chosen.values()]
                 search += terms.around(compare)
                 values: dict[str, Expr] = {name: Var(name=local) for name, local in chosen.items()}

@@ -203,9 +203,9 @@ class Codec:
     def decode(self, codes: NDArray[np.int32]) -> Any:
         output = self.output
         if output.ndim and not output.is_set:
-            fields = self._look_up(codes, self._value_shape, output.ndim)
             if not output.record:
-                return fields[0].reshape(self.shape)
+                return self._members[-1].take(codes.reshape(self.shape))
+            fields = self._look_up(codes, self._value_shape, output.ndim)
             mixed = len({field.dtype for field in fields}) > 1
             return np.stack(fields, -1, dtype=object if mixed else None).reshape(*self.shape, len(fields))
         cells = np.flatnonzero(codes >= 0)

@@ -66,6 +66,7 @@ class Batch:
         self, columns: Sequence[Column], count: int, bindings: Bindings, known: dict[Hashable, Layout]
     ) -> None:
         self.columns, self.count, self.bindings = columns, count, bindings
+        self.bound: Any = None  # Its features, as `bound_features` last bound them.
         extremes = _extremes(columns, bindings)
         keys = list(zip(*(c.shapes for c in columns), *extremes.values(), strict=True)) if columns else [()] * count
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
@@ -100,19 +101,6 @@ class Batch:
         for column in self.columns:
             rows[:, INPUTS + column.data.array] = address_of(column.entries) + 8 * column.starts
         return rows
-
-    @cached_property
-    def features(self) -> NDArray[np.int64]:
-        """By an input's number, the address of where its ids and values are; then those records."""
-        count = self.rows.shape[1]
-        directory = np.zeros(4 * count, np.int64)
-        for column in self.columns:
-            if rows := column.features:
-                at = count + 3 * column.data.array
-                values = 0 if rows.values is None else address_of(rows.values)
-                directory[at : at + 3] = address_of(rows.ids), values, len(rows.ids)
-                directory[column.data.array] = address_of(directory) + 8 * at
-        return directory
 
     @cached_property
     def work(self) -> NDArray[np.float64]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from andor_runtime.kernels.frame import DIRECTORY, pitch_for
+from andor_runtime.kernels.frame import OFFSETS, pitch_for
 from andor_runtime.signature import Array, Box, Signature, Sizes, shape_of
 
 ALIGNMENT = 8  # Doubles in a cache line.
@@ -73,14 +73,11 @@ class Layout:
     def _words(self) -> NDArray[np.int64]:
         """The layout as kernels read it: see `kernels.frame`."""
         signature, count = self.signature, len(self.boxes)
-        words = [len(signature.outputs), DIRECTORY + count, *[0] * count]
+        words = [len(signature.outputs), OFFSETS + count, OFFSETS + count + len(signature.sizes)]
+        words += [self.offsets.get(number, 0) for number in range(count)]
         words += [self.sizes[size.name] for size in signature.sizes]
-        for number, (array, box) in enumerate(zip(signature.arrays, self.boxes, strict=True)):
-            if array.role == "output":
-                words += [*map(prod, self.shapes[number]), signature.outputs[number].is_set]
-            words[DIRECTORY + number] = len(words)
-            words += [self.offsets.get(number, 0), stored_shape(array, box)[-1]]
-            words += [word for start, stop in box for word in (start, max(0, stop - start))]
+        for output, shapes in zip(signature.outputs, self.shapes, strict=True):
+            words += [*map(prod, shapes), output.is_set]
         return np.array(words, np.int64)
 
     @cached_property

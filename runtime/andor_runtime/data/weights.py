@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from andor_runtime.data.bindings import Bindings, Members
 from andor_runtime.data.layout import address_of, aligned, aligned_zeros, stored_shape, weight_offsets
+from andor_runtime.errors import TooLarge
 from andor_runtime.kernels.frame import WIDEST
 from andor_runtime.signature import Weight, shape_of
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
-_LANES_PER_ENTRY = 8  # A whole row is quicker than a list of entries if it is at most this much longer.
+_LANES_PER_ENTRY = 4  # A whole row is quicker than single entries if it is at most this much longer.
+_MOST_SINGLE = 11  # Entries of one feature. Each takes memory wherever the feature occurs.
 
 
 @dataclass(frozen=True)
@@ -68,15 +70,19 @@ class _Region:
         self.strides = [prod(stored[weight.order.index(k) + 1 :]) for k in range(len(weight.order))]
         self.strides += [self.row_length] * bool(weight.features)
         rows = block.shape[-1] if weight.features else 1
-        lengths = np.full(rows, self.row_length)
+        lengths, order = np.full(rows, self.row_length), np.arange(rows)
         self.is_packed = bool(weight.features) and block.seen is not None and weight.unseen == "zero"
-        if self.is_packed:
-            assert block.seen is not None
+        if block.seen is not None and self.is_packed:
             counts = np.bincount(block.seen % max(rows, 1), minlength=rows)
-            lengths = np.where(counts * _LANES_PER_ENTRY >= max(self.row_length, 1), self.row_length, counts)
-        # By a feature's id plus one, so that the id -1 has an empty run.
-        self.starts = start + np.concatenate([[0, 0], np.cumsum(lengths)]).astype(np.int64)
-        self.stop = int(self.starts[-1])
+            is_whole = counts >= min(max(self.row_length, 1) / _LANES_PER_ENTRY, _MOST_SINGLE + 1)
+            # Whole rows come first, where they are aligned; and the busiest are together, where they stay in cache.
+            lengths, order = np.where(is_whole, self.row_length, counts), np.argsort(-counts, kind="stable")
+        self.stop = start + int(lengths.sum())
+        if self.stop >= 2**31:
+            raise TooLarge(f"weight `{weight.name}` takes the model past {2**31:,} weights")
+        # Each feature's first slot and number of slots; and none for the id -1.
+        self.runs = np.zeros((rows + 1, 2), np.int32)
+        self.runs[order, 0], self.runs[:-1, 1] = start + np.cumsum(lengths[order]) - lengths[order], lengths
 
     def positions(self) -> tuple[Indices, Indices]:
         """The slot of each entry, in the order of the block's values, and its column if there are features."""
@@ -91,7 +97,7 @@ class _Region:
         order = np.argsort(features, kind="stable")
         rank = np.empty_like(order)
         rank[order] = np.arange(len(order)) - np.searchsorted(features[order], features[order])
-        first, length = self.starts[features + 1], np.diff(self.starts)[features + 1]
+        first, length = self.runs[features].T
         return first + np.where(length == self.row_length, columns, rank), columns
 
     def view(self, flat: Floats) -> Floats:
@@ -112,13 +118,9 @@ class WeightStore:
             region = _Region(weight, blocks[weight.name], bindings, offsets.get(weight.array, end))
             self._regions[weight.name], end = region, aligned(region.stop) if weight.features else end
         self.values = aligned_zeros(end + WIDEST)
-        self._columns = np.zeros(len(self.values) if bindings.vocabularies else 0, np.int32)
+        self.columns = np.zeros(len(self.values) if bindings.vocabularies else 0, np.int32)  # Of single entries.
         self._slots: dict[str, Indices] = {}
         for name, region in self._regions.items():
-            if region.weight.features:
-                whole = np.flatnonzero(np.diff(region.starts) == region.row_length)
-                columns = np.arange(region.row_length)
-                self._columns[region.starts[whole, None] + columns] = columns
             if region.seen is None:
                 region.view(self.values)[...] = blocks[name].values
                 continue
@@ -127,7 +129,7 @@ class WeightStore:
             self._slots[name], columns = region.positions()
             self.values[self._slots[name]] = blocks[name].values
             if region.is_packed:
-                self._columns[self._slots[name]] = columns
+                self.columns[self._slots[name]] = columns
         self.marks: dict[str, NDArray[np.uint8]] = {}
 
     def slots(self, name: str) -> Indices:
@@ -135,6 +137,10 @@ class WeightStore:
         if name not in self._slots:
             self._slots[name] = self._regions[name].positions()[0]
         return self._slots[name]
+
+    def runs(self, name: str) -> tuple[NDArray[np.int32], int]:
+        """Each feature's first slot and number of slots, and the length of a whole row."""
+        return self._regions[name].runs, self._regions[name].row_length
 
     def block(self, name: str, flat: Floats | None = None) -> Block:
         """A weight's share of the values, or of an array that is laid out like them. An array is a view."""
@@ -163,24 +169,10 @@ class WeightStore:
 
     @cached_property
     def directory(self) -> NDArray[Any]:
-        """What `frame.constants` points to: by its array's number, each constant's address, and the address of
-        the record of each weight with features; then those records. See `kernels.features`."""
-        signature = self.bindings.signature
-        count = len(signature.arrays)
-        directory = np.zeros(count + 5 * len(signature.weights), np.int64)
-        for constant in signature.constants:
+        """What `frame.constants` points to: each constant's address, by its array's number."""
+        directory = np.zeros(len(self.bindings.signature.arrays), np.int64)
+        for constant in self.bindings.signature.constants:
             directory[constant.array] = address_of(self.bindings.constants[constant.name])
-        for k, (name, region) in enumerate(self._regions.items()):
-            at, marks = count + 5 * k, address_of(self.marks[name]) if name in self.marks else 0
-            record = (
-                address_of(region.starts),
-                address_of(self._columns),
-                region.row_length,
-                len(self.values),
-                marks,
-            )
-            directory[at : at + 5] = record
-            directory[region.weight.array] = address_of(directory) + 8 * at
         return directory
 
 

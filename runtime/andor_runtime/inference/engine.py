@@ -19,7 +19,7 @@ from andor_runtime.inference.pipeline import Pipeline, Query, compose
 from andor_runtime.inference.threads import Shard, in_waves, shards
 from andor_runtime.inference.workspace import Workspace, bases
 from andor_runtime.kernels.driver import drive
-from andor_runtime.kernels.frame import ANY_FAULT, Status, lanes_for
+from andor_runtime.kernels.frame import ANY_FAULT, Status
 
 _LEAST_WORK = 2e6  # Operations in a shard: enough to hide the cost of handing it to a thread.
 _WORK_PER_WEIGHT = 50  # And in a shard with a gradient, enough to hide the cost of adding that up.
@@ -33,10 +33,7 @@ class Engine:
         self.module, self.store, self.bindings = module, store, store.bindings
         self.signature = module.signature
         check_constants(self.bindings)
-        sizes = self.bindings.sizes
-        self._widths = {
-            name: lanes_for(extent(sizes)) if extent else 8 for name, extent in self.signature.widths.items()
-        }
+        self._settings = module.settings(self.bindings.sizes)
         self._steps: dict[Pipeline, NDArray[np.int64]] = {}
         self._layouts: dict[Hashable, Layout] = {}
         self._idle: list[Workspace] = []
@@ -57,7 +54,7 @@ class Engine:
 
     def steps(self, pipeline: Pipeline) -> NDArray[np.int64]:
         if pipeline not in self._steps:
-            self._steps[pipeline] = compose(pipeline, self.module, self._widths)
+            self._steps[pipeline] = compose(pipeline, self.module, self._settings)
         return self._steps[pipeline]
 
     def run(self, batch: Batch, query: Query, inference: Inference, examples: Shard | None = None) -> Floats:
@@ -135,7 +132,7 @@ class Engine:
         threads = self.check_memory(batch, inference)
         sums = pipeline.result in ("gradient", "usage")
         parts = [examples]
-        if len(examples) > 1:
+        if len(examples) > 1 and (sums or threads > 1):
             parts = shards(examples, batch.work, _LEAST_WORK + sums * _WORK_PER_WEIGHT * len(self.store.values))
         workers = [self.workspace(batch) for _ in range(min(threads, len(parts)))]
         for worker in workers:

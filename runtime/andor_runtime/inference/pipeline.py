@@ -66,13 +66,13 @@ class Pipeline(NamedTuple):
         return self._replace(careful=True) if status == Status.SUSPECT else self._replace(semiring="log")
 
 
-def compose(pipeline: Pipeline, module: Generated, widths: Mapping[str, int]) -> NDArray[np.int64]:
+def compose(pipeline: Pipeline, module: Generated, settings: Mapping[str, object]) -> NDArray[np.int64]:
     """A row for each step: its address, its frame, and whether it runs again to finish."""
     steps: list[tuple[int, int, bool]] = []
 
     def add(*kernels: str | Callable[..., None], frame: int = MAIN, finishes: bool = False) -> None:
         for kernel in kernels:
-            addresses = module.kernel(kernel, widths) if isinstance(kernel, str) else [step(kernel)]
+            addresses = module.kernel(kernel, settings) if isinstance(kernel, str) else [step(kernel)]
             steps.extend((address, frame, finishes) for address in addresses)
 
     scores = "scores_with_care" if pipeline.careful else "scores"

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from andor_runtime.data.batch import Batch
+from andor_runtime.data.bound import bound_features
 from andor_runtime.data.layout import address_of, aligned, aligned_zeros
 from andor_runtime.data.weights import Floats, WeightStore
 from andor_runtime.inference.pipeline import COUNTING, MAIN, NEARING, Query
@@ -28,7 +29,7 @@ class Workspace:
         )
         self._memory = aligned_zeros(sum(aligned(length + WIDEST) for length in lengths.values()))
         self._gradient: Floats | None = None
-        self._length = len(store.values)
+        self._store = store
         self.frames = frames = np.zeros(3, FRAME)
         at = address_of(self._memory)
         for arena, length in lengths.items():
@@ -43,7 +44,7 @@ class Workspace:
         """Sets the frames for a query on a batch."""
         frames, main, temperature = self.frames, self.frames[MAIN], query.temperature or 1
         if batch.bindings.vocabularies:
-            frames["features"] = address_of(batch.features)
+            frames["features"] = bound_features(batch, self._store).address
         if query.given:
             frames["given_sets"] = frames[NEARING]["truth_sets"] = address_of(query.given.sets)
         if query.truth:
@@ -60,5 +61,5 @@ class Workspace:
     def gradient(self) -> Floats:
         """Zeros, laid out like the weights. Whoever takes a sum from it clears it."""
         if self._gradient is None:
-            self._gradient = aligned_zeros(self._length)
+            self._gradient = aligned_zeros(len(self._store.values))
         return self._gradient

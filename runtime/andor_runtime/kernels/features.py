@@ -1,118 +1,142 @@
 """Products of sparse feature rows with a weight, and their transposes.
 
-A weight keeps a run of slots for each feature. A frequent feature has a whole padded row, which vectors
-add at once; a rare one lists just its entries, each with its column.
+A weight keeps a whole padded row for a feature that has many entries, and just the entries of one that has few. A
+batch's rows are first *bound* to the weight: turned into a list of whole rows and a list of single entries. A pass
+over those has no look-up and no branch that depends on a feature, so the processor can fetch far ahead.
 """
 
 from typing import Any
 
-from andor_runtime.kernels.jit import helper
-from andor_runtime.kernels.primitives import (
-    address,
-    doubles,
-    extent,
-    fill,
-    flat,
-    halves,
-    lanes,
-    splat,
-    weighted,
-    words,
-)
+from andor_runtime.kernels.jit import entry, helper
+from andor_runtime.kernels.primitives import address, doubles, extent, fill, flat, halves, lanes, splat, weighted, words
 
-# What `frame.constants` points to for a weight, and `frame.features` for an input.
-STARTS, COLUMNS, ROW_LENGTH, SLOT_COUNT, MARKS = range(5)
-IDS, VALUES, ID_COUNT = range(3)
+# What `frame.features` points to for a weight. Each list has the end of each row's part, then slots, and then values,
+# whose address is 0 if they are all 1. Single entries also have their places in their example's table.
+ROW_LENGTH, MARKS, PLACES = range(3)
+NAMED, WHOLE, SINGLE = 3, 6, 9  # The rows as they were given, with ids for slots; and the two lists.
+RECORD = 12
 _ANY = 2**62  # The length of an array whose indices were checked when it was made.
 
 
+@entry
+def count_bound(ends: Any, ids: Any, runs: Any, row_length: int, whole_ends: Any, single_ends: Any) -> None:
+    """`runs` has, by a feature's id, its first slot and its number of slots; its last row is for the id -1."""
+    whole, single = 0, 0
+    for row in range(len(ends) - 1):
+        for j in range(ends[row], ends[row + 1]):
+            length = runs[ids[j], 1]
+            whole, single = whole + (length == row_length), single + length * (length != row_length)
+        whole_ends[row + 1], single_ends[row + 1] = whole, single
+
+
+@entry
+def bind(
+    first_rows: Any, ends: Any, ids: Any, values: Any, runs: Any, columns: Any, row_length: int,
+    whole_slots: Any, whole_values: Any, single_slots: Any, single_values: Any, places: Any,
+) -> None:  # fmt: skip
+    whole, single = 0, 0
+    for i in range(len(first_rows) - 1):
+        for row in range(first_rows[i], first_rows[i + 1]):
+            for j in range(ends[row], ends[row + 1]):
+                start, length = runs[ids[j], 0], runs[ids[j], 1]
+                if length == row_length:
+                    whole_slots[whole] = start
+                    if len(values):
+                        whole_values[whole] = values[j]
+                    whole += 1
+                    continue
+                for slot in range(start, start + length):
+                    single_slots[single], places[single] = slot, (row - first_rows[i]) * row_length + columns[slot]
+                    if len(values):
+                        single_values[single] = values[j]
+                    single += 1
+
+
 @helper
-def _open(frame: Any, sums: Any, features: int, weight: int) -> tuple[Any, ...]:
-    rows, structure = address(frame.features, features), address(frame.constants, weight)
-    length, count, slots = (
-        address(structure, ROW_LENGTH),
-        address(rows, ID_COUNT),
-        address(structure, SLOT_COUNT),
-    )
-    row_count = extent(sums, 0) // length if length else 0
+def _list(frame: Any, table: Any, features: int, weight: int, which: int) -> tuple[Any, ...]:
+    """This example's number of rows and their length, and its part of a list: ends, slots and values."""
+    record = address(frame.features, weight)
+    length, values = address(record, ROW_LENGTH), address(record, which + 2)
+    count = extent(table, 0) // length if length else 0
+    ends = address(record, which) + address(frame.inputs, features) - address(record, NAMED)
     return (
-        row_count,
+        count,
         length,
-        words(address(frame.inputs, features), row_count + 1),
-        halves(address(rows, IDS), count),
-        doubles(address(rows, VALUES), count if address(rows, VALUES) else 0),
-        words(address(structure, STARTS), _ANY),  # By id + 1, as a name that is not known has the id -1.
-        halves(address(structure, COLUMNS), slots),
-        slots,
+        words(ends, count + 1),
+        halves(address(record, which + 1), _ANY),
+        doubles(values, _ANY * (values != 0)),
     )
+
+
+@helper
+def _places(frame: Any, weight: int) -> Any:
+    return halves(address(address(frame.features, weight), PLACES), _ANY)
+
+
+@helper
+def _value(values: Any, j: int) -> float:
+    value: float = values[j] if extent(values, 0) else 1.0
+    return value
 
 
 @helper
 def project(frame: Any, table: Any, features: int, weight: int, width: Any) -> None:
-    sums = flat(table)
-    row_count, length, ends, ids, values, starts, columns, slots = _open(frame, sums, features, weight)
-    weights, has_values = doubles(frame.weights, slots), extent(values, 0) > 0
-    fill(sums, 0.0)
-    for row in range(row_count):
-        at, first = row * length, True
+    sums, weights = flat(table), doubles(frame.weights, _ANY)
+    count, length, ends, slots, values = _list(frame, sums, features, weight, WHOLE)
+    for row in range(count):
         for k in lanes(0, length, width):
-            whole = splat(0.0, width)
+            total = splat(0.0, width)
             for j in range(ends[row], ends[row + 1]):
-                start, stop, value = starts[ids[j] + 1], starts[ids[j] + 2], values[j] if has_values else 1.0
-                if stop - start == length:
-                    whole += weights[k + start] * value
-                elif first:
-                    for slot in range(start, stop):
-                        sums[at + columns[slot]] += weights[slot] * value
-            sums[k + at] += whole
-            first = False
+                total += weights[k + slots[j]] * _value(values, j)
+            sums[k + row * length] = total
+    count, length, ends, slots, values = _list(frame, sums, features, weight, SINGLE)
+    places = _places(frame, weight)
+    for j in range(ends[0], ends[count]):
+        sums[places[j]] += weights[slots[j]] * _value(values, j)
 
 
 @helper
 def scatter(frame: Any, table: Any, features: int, weight: int, width: Any) -> None:
-    counts = flat(table)
-    row_count, length, ends, ids, values, starts, columns, slots = _open(frame, counts, features, weight)
-    gradient, has_values = doubles(frame.gradient, slots), extent(values, 0) > 0
-    for row in range(row_count):
-        at, first = row * length, True
+    counts, gradient = flat(table), doubles(frame.gradient, _ANY)
+    count, length, ends, slots, values = _list(frame, counts, features, weight, WHOLE)
+    for row in range(count):
         for k in lanes(0, length, width):
-            whole = counts[k + at]
+            own = counts[k + row * length]
             for j in range(ends[row], ends[row + 1]):
-                start, stop, value = starts[ids[j] + 1], starts[ids[j] + 2], values[j] if has_values else 1.0
-                if stop - start == length:
-                    gradient[k + start] += whole * value
-                elif first:
-                    for slot in range(start, stop):
-                        gradient[slot] += counts[at + columns[slot]] * value
-            first = False
+                gradient[k + slots[j]] += own * _value(values, j)
+    count, length, ends, slots, values = _list(frame, counts, features, weight, SINGLE)
+    places = _places(frame, weight)
+    for j in range(ends[0], ends[count]):
+        gradient[slots[j]] += counts[places[j]] * _value(values, j)
 
 
 @helper
 def project_with_care(frame: Any, table: Any, features: int, weight: int, width: Any) -> None:
     """Like `project`, where a forbidden weight may meet a value that is not positive."""
-    sums = flat(table)
-    row_count, length, ends, ids, values, starts, columns, slots = _open(frame, sums, features, weight)
-    weights = doubles(frame.weights, slots)
+    sums, weights = flat(table), doubles(frame.weights, _ANY)
     fill(sums, 0.0)
-    for row in range(row_count):
+    count, length, ends, slots, values = _list(frame, sums, features, weight, WHOLE)
+    for row in range(count):
         for j in range(ends[row], ends[row + 1]):
-            for slot in range(starts[ids[j] + 1], starts[ids[j] + 2]):
-                sums[row * length + columns[slot]] += weighted(values[j] if extent(values, 0) else 1.0, weights[slot])
+            for column in range(length):
+                sums[row * length + column] += weighted(_value(values, j), weights[slots[j] + column])
+    count, length, ends, slots, values = _list(frame, sums, features, weight, SINGLE)
+    places = _places(frame, weight)
+    for j in range(ends[0], ends[count]):
+        sums[places[j]] += weighted(_value(values, j), weights[slots[j]])
 
 
 @helper
 def mark(frame: Any, table: Any, features: int, weight: int, width: Any) -> None:
     """Sets the bit of each pair of a feature and a column that has a count."""
-    counts = flat(table)
-    row_count, length, ends, ids, values, _, _, _ = _open(frame, counts, features, weight)
-    marks = words(address(address(frame.constants, weight), MARKS), _ANY)
-    for row in range(row_count):
+    counts, marks = flat(table), words(address(address(frame.features, weight), MARKS), _ANY)
+    count, length, ends, ids, values = _list(frame, counts, features, weight, NAMED)
+    for row in range(count):
         for column in range(length):
-            if counts[row * length + column] != 0:
-                for j in range(ends[row], ends[row + 1]):
-                    if ids[j] >= 0 and (extent(values, 0) == 0 or values[j] != 0):
-                        bit = ids[j] * length + column
-                        marks[bit >> 6] |= 1 << (bit & 63)
+            for j in range(ends[row], ends[row + 1] if counts[row * length + column] != 0 else 0):
+                if ids[j] >= 0 and _value(values, j) != 0:
+                    bit = ids[j] * length + column
+                    marks[bit >> 6] |= 1 << (bit & 63)
 
 
 @helper
@@ -127,15 +151,13 @@ def credit(frame: Any, weight: int, value: float) -> None:
 @helper
 def list_features(frame: Any, table: Any, features: int, weight: int, width: Any) -> None:
     counts = flat(table)
-    row_count, length, ends, ids, values, starts, columns, _ = _open(frame, counts, features, weight)
-    for row in range(row_count):
+    count, length, ends, slots, values = _list(frame, counts, features, weight, WHOLE)
+    for row in range(count):
         for column in range(length):
-            count = counts[row * length + column]
-            for j in range(ends[row], ends[row + 1] if count != 0 else 0):
-                start, stop = starts[ids[j] + 1], starts[ids[j] + 2]
-                value = count * values[j] if extent(values, 0) else count
-                if stop - start == length:
-                    credit(frame, frame.weights + 8 * (start + column), value)
-                else:
-                    for slot in range(start, stop):
-                        credit(frame, frame.weights + 8 * slot, value * (columns[slot] == column))
+            own = counts[row * length + column]
+            for j in range(ends[row], ends[row + 1] if own != 0 else 0):
+                credit(frame, frame.weights + 8 * (slots[j] + column), own * _value(values, j))
+    count, length, ends, slots, values = _list(frame, counts, features, weight, SINGLE)
+    places = _places(frame, weight)
+    for j in range(ends[0], ends[count]):
+        credit(frame, frame.weights + 8 * slots[j], counts[places[j]] * _value(values, j))

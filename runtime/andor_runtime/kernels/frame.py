@@ -8,8 +8,8 @@ _ARENAS = ["values", "counts", "support", "terms", "marginals", "weights", "grad
 _ADDRESSES = [
     "layout",  # Of this example's sizes and arrays.
     "inputs",  # Of one address for each input, by the number of its array.
-    "constants",  # The same for constant arrays, and for the structure of weights with features.
-    "features",  # The same for the ids and values of the batch's features.
+    "constants",  # The same for constant arrays.
+    "features",  # The same for the batch's features, by the weight that they are bound to.
     "given",  # Of the codes of the annotation that derivations must agree with, one for each cell.
     "truth",  # The same for the annotation that the loss is measured against.
     "given_sets",  # Of the sets of values that those codes refer to.
@@ -64,11 +64,9 @@ NO_BLAME, ANY_FAULT = -1, -2
 # A cell's code is the position of its value, or one of these. Codes below UNSET_CODE count down through the sets.
 UNKNOWN_CODE, UNSET_CODE = -1, -2
 
-# A layout is an array of integers. It starts with the number of outputs and the position of the sizes, and
-# then has the position of each array's descriptor: offset, pitch, and the start and extent of each axis.
-OUTPUT_COUNT, SIZES_AT, DIRECTORY = 0, 1, 2
-# The descriptor of an output is preceded by its number of cells, its number of values, and whether rules set it.
-CELLS, VALUES, IS_SET = -3, -2, -1
+# A layout is an array of integers: the number of outputs, the positions of the sizes and of the outputs' shapes, and
+# then each array's offset in its arena. An output's shape is its numbers of cells and of values, and if rules set it.
+OUTPUT_COUNT, SIZES_AT, SHAPES_AT, OFFSETS = range(4)
 
 # The columns of a batch's rows. The addresses of the inputs follow, by the numbers of their arrays.
 LAYOUT, FIRST_CELL, FIRST_ENTRY, INPUTS = range(4)

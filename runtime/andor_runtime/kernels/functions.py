@@ -135,6 +135,18 @@ def if_below(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
 
+@primitive
+def pick(condition: Any, then: Any, otherwise: Any) -> Any:
+    """One of two integers, by an instruction that LLVM will not turn into a branch."""
+
+    def emit(context: Any, builder: Any, *args: Any) -> Any:
+        chosen = builder.select(*args)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.int64(types.boolean, types.int64, types.int64), emit
+
+
 def _picking(comparison: str) -> Callable[..., Any]:
     return lambda builder, a, b: builder.select(builder.icmp_signed(comparison, a, b), a, b)
 

@@ -15,7 +15,7 @@ Emit = Callable[..., Any]
 Definition = Callable[..., "tuple[Any, Emit] | None"]
 
 
-def define(function: Any, definition: Definition, patterns: Sequence[Sequence[Any]], literal: bool = False) -> None:
+def define(function: Any, definition: Definition, patterns: Sequence[Sequence[Any]]) -> None:
     """Teaches Numba a function, for arguments whose types match one of the patterns."""
 
     def generic(_: Any, args: Sequence[Any], __: Any) -> Any:
@@ -28,19 +28,19 @@ def define(function: Any, definition: Definition, patterns: Sequence[Sequence[An
         value = found[1](context, builder, *args)
         return context.get_dummy_value() if value is None else value
 
-    template = type("Template", (AbstractTemplate,), {"key": function, "generic": generic, "prefer_literal": literal})
+    template = type("Template", (AbstractTemplate,), {"key": function, "generic": generic})
     infer_global(function, types.Function(template))
     for pattern in patterns:
         lower_builtin(function, *pattern)(lower)
 
 
-def primitive(definition: Definition, literal: bool = False) -> Any:
+def primitive(definition: Definition) -> Any:
     def function(*_: Any) -> Any:
         raise TypeError(f"{definition.__name__} runs only in compiled code")
 
     function.__name__ = function.__qualname__ = definition.__name__
     function.__module__, function.__doc__ = definition.__module__, definition.__doc__
-    define(function, definition, [[types.VarArg(types.Any)]], literal)
+    define(function, definition, [[types.VarArg(types.Any)]])
     return function
 
 
@@ -58,8 +58,6 @@ def shuffle(builder: Any, vector: Any, picks: Sequence[int]) -> Any:
 
 
 def broadcast(builder: Any, value: Any, lanes: int) -> Any:
-    if isinstance(value.type, ir.VectorType):
-        return value
     single = builder.insert_element(ir.Constant(ir.VectorType(value.type, 1), ir.Undefined), value, INT32(0))
     return shuffle(builder, single, [0] * lanes)
 

@@ -3,18 +3,9 @@
 from math import inf
 from typing import Any
 
-from andor_runtime.kernels.frame import (
-    CELLS,
-    DIRECTORY,
-    IS_SET,
-    OUTPUT_COUNT,
-    UNKNOWN_CODE,
-    UNSET_CODE,
-    VALUES,
-    Status,
-)
+from andor_runtime.kernels.frame import OFFSETS, OUTPUT_COUNT, SHAPES_AT, UNKNOWN_CODE, UNSET_CODE, Status
 from andor_runtime.kernels.jit import helper
-from andor_runtime.kernels.primitives import Width, address, doubles, fill, halves, lanes
+from andor_runtime.kernels.primitives import Width, address, doubles, fill, halves, lanes, minimum
 
 _ANY = 2**62
 _WIDTH = Width(8)
@@ -24,13 +15,8 @@ _TOLERANCE = 1e-6  # Of the expected number of times that a cell is set.
 @helper
 def _output(frame: Any, number: int) -> tuple[int, int, int, int]:
     """Where an output's entries start, its numbers of cells and of values, and whether rules set it."""
-    at, layout = address(frame.layout, DIRECTORY + number), frame.layout
-    return (
-        address(layout, at),
-        address(layout, at + CELLS),
-        address(layout, at + VALUES),
-        address(layout, at + IS_SET),
-    )
+    layout, at = frame.layout, address(frame.layout, SHAPES_AT) + 3 * number
+    return address(layout, OFFSETS + number), address(layout, at), address(layout, at + 1), address(layout, at + 2)
 
 
 @helper
@@ -144,8 +130,11 @@ def decode(frame: Any) -> None:
 def export_marginals(frame: Any) -> None:
     count = _entries(frame)
     marginals, chances = doubles(frame.marginals, count), doubles(frame.chances, count)
-    for k in range(count):
-        chances[k] = marginals[k] if marginals[k] < 1 else 1.0  # Rounding may overshoot.
+    whole = count - count % 8  # A vector must not overhang into another example's.
+    for some in lanes(0, whole, _WIDTH):
+        chances[some] = minimum(marginals[some], 1.0)  # Rounding may overshoot.
+    for k in range(whole, count):
+        chances[k] = minimum(marginals[k], 1.0)
     for number in range(address(frame.layout, OUTPUT_COUNT)):
         start, cells, values, is_set = _output(frame, number)
         for cell in range(cells if is_set else 0):

@@ -15,6 +15,7 @@ from andor_runtime.kernels.functions import (
     maximum,
     minimum,
     nearest,
+    pick,
     power_of_two,
     ratio,
     share,
@@ -34,6 +35,7 @@ from andor_runtime.kernels.tables import (
     halves,
     integers,
     invoke,
+    packed,
     reals,
     size,
     slot,
@@ -45,6 +47,7 @@ from andor_runtime.kernels.vectors import Width, active, any_below, lane_max, la
 __all__ = [
     "Width", "absolute", "active", "address", "any_below", "block", "codes", "cos", "doubles", "exp", "exp2",
     "exponent", "exponential", "extent", "fill", "flat", "floor", "halves", "if_below", "integers", "inverse_power",
-    "invoke", "lane_max", "lane_sum", "lanes", "log", "matches", "maximum", "minimum", "nearest", "power_of_two",
-    "ratio", "reals", "share", "sin", "size", "slot", "splat", "sqrt", "table", "times", "weighted", "words",
+    "invoke", "lane_max", "lane_sum", "lanes", "log", "matches", "maximum", "minimum", "nearest", "packed", "pick",
+    "power_of_two", "ratio", "reals", "share", "sin", "size", "slot", "splat", "sqrt", "table", "times", "weighted",
+    "words",
 ]  # fmt: skip

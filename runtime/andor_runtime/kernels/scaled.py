@@ -24,10 +24,12 @@ from andor_runtime.kernels.primitives import (
     maximum,
     minimum,
     splat,
+    sqrt,
 )
 
 LOG_2, LOG2_E = math.log(2), math.log2(math.e)
 _ROUNDER = 1.5 * 2**52
+_LEAST_PEAK = 2.0**-12
 _LARGEST_SCORE = 1e12  # Beyond it, sums of exponents may not be exact.
 
 
@@ -52,13 +54,17 @@ def exponentiate(frame: Any, scores: Any, floor: float, width: Any) -> float:
 
 @helper
 def normalise(frame: Any, values: Any, floor: float, width: Any) -> float:
-    """Brings a block's greatest entry into [1, 2), and returns the exponent that this takes out."""
+    """Brings a block's greatest entry back to 1 if it has drifted far, and returns the exponent that this takes out."""
     rows, columns = extent(values, 0), extent(values, 1)
     high, low = splat(0.0, width), splat(inf, width)
     for row in range(rows):
         for k in lanes(0, columns, width):
             value = active(k, values[row, k], 0.0)
             high, low = maximum(high, value), minimum(low, if_below(0.0, value, value, inf))
+    # Usually nothing need be done; and then the next block does not wait for the greatest entry to be found.
+    ceiling = inverse_power(sqrt(sqrt(sqrt(floor))))
+    if not (any_below(low, floor) | any_below(0.0 - high, -ceiling)) and any_below(0.0 - high, -_LEAST_PEAK):
+        return 0.0
     peak = lane_max(high)
     if peak == 0:
         return -inf

@@ -1,7 +1,8 @@
 """Arrays for kernels: indexed by value, by single indices or by lanes, with no wrapping and no reference counts.
 
-A vector may overhang the end of a row of the workspace: what it reads there is ignored, and it writes back
-what was there. A caller's array is `exact`, and is never read past its end.
+A vector may overhang the end of a row of the workspace. What it reads there is ignored. It writes zeros to the
+padding of a `padded` table, and elsewhere writes back what was there. A caller's array is `exact`, and is never read
+past its end.
 """
 
 import operator
@@ -13,12 +14,10 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, register_model
 
-from andor_runtime.kernels.frame import DIRECTORY, SIZES_AT
+from andor_runtime.kernels.frame import OFFSETS, SIZES_AT
 from andor_runtime.kernels.lowering import (
-    DOUBLE,
     INT32,
     INT64,
-    broadcast,
     call_llvm,
     constant,
     define,
@@ -30,9 +29,9 @@ _CHECKS_BOUNDS = os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0"
 
 
 class Table(types.Type):  # type: ignore[misc]
-    def __init__(self, ndim: int, element: Any = types.float64, exact: bool = False) -> None:
-        self.ndim, self.element, self.exact = ndim, element, exact
-        super().__init__(f"Table({ndim}, {element}, {exact})")
+    def __init__(self, ndim: int, element: Any = types.float64, kind: str = "packed") -> None:
+        self.ndim, self.element, self.kind = ndim, element, kind
+        super().__init__(f"Table({ndim}, {element}, {kind})")
 
 
 def _model(manager: Any, it: Table) -> Any:
@@ -68,40 +67,47 @@ def address(directory: Any, number: Any) -> Any:
 
 
 @primitive
-def size(layout: Any, number: Any) -> Any:
-    def emit(context: Any, builder: Any, base: Any, k: Any) -> Any:
-        return _word(builder, base, builder.add(_word(builder, base, INT64(SIZES_AT)), k))
+def size(layout: Any, number: Any, known: Any) -> Any:
+    """One of the example's sizes. If it is `known`, not -1, all that depends on it is worked out when compiling."""
 
-    return types.int64(types.int64, types.int64), emit
+    def emit(context: Any, builder: Any, base: Any, k: Any, value: Any) -> Any:
+        read = _word(builder, base, builder.add(_word(builder, base, INT64(SIZES_AT)), k))
+        return builder.select(builder.icmp_signed("<", value, INT64(0)), read, value)
 
-
-def _opener(element: Any, exact: bool) -> Any:
-    def definition(base: Any, layout: Any, number: Any, ndim: Any) -> Any:
-        if not isinstance(ndim, types.IntegerLiteral):
-            return None
-        it = Table(ndim.literal_value, element, exact)
-
-        def emit(context: Any, builder: Any, base: Any, layout: Any, number: Any, _: Any) -> Any:
-            at = _word(builder, layout, builder.add(number, INT64(DIRECTORY)))
-            offset, pitch, *sides = (_word(builder, layout, builder.add(at, INT64(k))) for k in range(2 + 2 * it.ndim))
-            starts, extents, strides = sides[::2], sides[1::2], [INT64(1)]
-            for extent in [pitch, *reversed(extents[1:-1])][: it.ndim - 1]:
-                strides.insert(0, builder.mul(strides[0], extent))
-            data = builder.gep(builder.inttoptr(base, context.get_data_type(element).as_pointer()), [offset])
-            return _pack(context, builder, it, data, starts, extents, strides)
-
-        return it(types.int64, types.int64, types.int64, ndim), emit
-
-    return primitive(definition, literal=True)
+    return types.int64(types.int64, types.int64, types.int64), emit
 
 
-# Each takes an arena's address, a layout's address, the array's number, and its number of axes.
-table, reals, integers = (
-    _opener(types.float64, False),
-    _opener(types.float64, True),
-    _opener(types.int64, True),
-)
-codes = _opener(types.int32, True)
+def _pitch(builder: Any, extent: Any) -> Any:
+    """`frame.pitch_for`, in instructions."""
+    short = builder.select(builder.icmp_signed("==", extent, INT64(3)), INT64(4), extent)
+    long = builder.and_(builder.add(extent, INT64(7)), INT64(-8))
+    return builder.select(builder.icmp_signed(">", extent, INT64(4)), long, short)
+
+
+def _opener(element: Any, kind: str) -> Any:
+    def definition(base: Any, layout: Any, number: Any, *sides: Any) -> Any:
+        it = Table(len(sides) // 2, element, kind)
+
+        def emit(context: Any, builder: Any, base: Any, layout: Any, number: Any, *sides: Any) -> Any:
+            starts, spans = sides[::2], map(builder.sub, sides[1::2], sides[::2])
+            extents = [builder.select(builder.icmp_signed(">", span, INT64(0)), span, INT64(0)) for span in spans]
+            strides = [INT64(1)]
+            for k, extent in enumerate(reversed(extents[1:])):
+                strides.insert(
+                    0, builder.mul(strides[0], _pitch(builder, extent) if kind == "padded" and not k else extent)
+                )
+            data = builder.inttoptr(base, context.get_data_type(element).as_pointer())
+            offset = _word(builder, layout, builder.add(number, INT64(OFFSETS)))
+            return _pack(context, builder, it, builder.gep(data, [offset]), starts, extents, strides)
+
+        return it(*[types.int64] * (3 + len(sides))), emit
+
+    return primitive(definition)
+
+
+# Each takes an arena's address, a layout's address, the array's number, and the start and stop of each axis.
+table, packed = _opener(types.float64, "padded"), _opener(types.float64, "packed")
+reals, integers, codes = (_opener(element, "exact") for element in (types.float64, types.int64, types.int32))
 
 
 def _span(element: Any) -> Any:
@@ -133,16 +139,16 @@ def _locate(builder: Any, value: Any, indices: Sequence[Any], last: Any = None) 
     return builder.gep(data, [offset])
 
 
-def _entry(context: Any, builder: Any, it: Table, key: Any, value: Any, index: Any) -> tuple[Any, Any]:
-    """The address that an index picks, and which lanes are busy if it has lanes."""
+def _entry(builder: Any, it: Table, key: Any, value: Any, index: Any) -> tuple[Any, Any, Any]:
+    """The address that an index picks; or if it has lanes, that of each piece, its first, and how many are left."""
     kinds, indices = ([key], [index]) if it.ndim == 1 else (list(key), cgutils.unpack_tuple(builder, index))
     if not isinstance(kinds[-1], Lanes):
-        return _locate(builder, value, indices), None
-    count = kinds[-1].lanes
+        return _locate(builder, value, indices), None, None
+    vector = Vector(kinds[-1].lanes)
     first, left = cgutils.unpack_tuple(builder, indices[-1], 2)
-    used = builder.select(builder.icmp_signed("<", left, INT64(count)), left, INT64(count))
+    used = builder.select(builder.icmp_signed("<", left, INT64(vector.lanes)), left, INT64(vector.lanes))
     at = _locate(builder, value, [*indices[:-1], first], builder.add(first, builder.sub(used, INT64(1))))
-    return builder.bitcast(at, ir.VectorType(DOUBLE, count).as_pointer()), busy(builder, indices[-1], count)
+    return [builder.bitcast(builder.gep(at, [INT64(k)]), vector.piece.as_pointer()) for k in vector.firsts], first, left
 
 
 def _key(it: Table, key: Any) -> tuple[Any, Any]:
@@ -159,15 +165,25 @@ def _get(it: Any, key: Any) -> Any:
     key, picked = _key(it, key)
 
     def emit(context: Any, builder: Any, value: Any, index: Any) -> Any:
-        at, mask = _entry(context, builder, it, key, value, index)
-        if mask is None:
+        at, _, left = _entry(builder, it, key, value, index)
+        if left is None:
             return context.cast(builder, builder.load(at), it.element, picked)
-        vector = ir.VectorType(DOUBLE, picked.lanes)
-        if not it.exact:
-            return builder.load(at, align=8)
-        return call_llvm(builder, f"masked.load.v{picked.lanes}f64.p0", vector, at, INT32(8), mask, constant(vector, 0))
+        if it.kind != "exact":
+            return cgutils.pack_array(builder, [builder.load(own, align=8) for own in at])
+        name, zeros = f"masked.load.v{picked.piece.count}f64.p0", constant(picked.piece, 0)
+        masked = zip(at, busy(builder, left, picked), strict=True)
+        return cgutils.pack_array(
+            builder, [call_llvm(builder, name, picked.piece, own, INT32(8), mask, zeros) for own, mask in masked]
+        )
 
     return picked(it, key), emit
+
+
+def _padding(builder: Any, value: Any, stop: Any) -> Any:
+    """How many entries of padding follow, if a loop stops at the end of a row."""
+    _, starts, extents, _ = _unpack(builder, value)
+    at_end = builder.icmp_signed("==", stop, builder.add(starts[-1], extents[-1]))
+    return builder.select(at_end, builder.sub(_pitch(builder, extents[-1]), extents[-1]), INT64(0))
 
 
 def _set(it: Any, key: Any, new: Any) -> Any:
@@ -176,10 +192,16 @@ def _set(it: Any, key: Any, new: Any) -> Any:
     key, picked = _key(it, key)
 
     def emit(context: Any, builder: Any, value: Any, index: Any, x: Any) -> None:
-        at, mask = _entry(context, builder, it, key, value, index)
-        if mask is not None:
-            x = builder.select(mask, broadcast(builder, x, picked.lanes), builder.load(at, align=8))
-        builder.store(x, at, align=it.element.bitwidth // 8)
+        at, first, left = _entry(builder, it, key, value, index)
+        if left is None:
+            builder.store(x, at)
+            return
+        # With its padding, a whole row needs no load and no mask, and so its store can be forwarded.
+        padding = _padding(builder, value, builder.add(first, left)) if it.kind == "padded" else INT64(0)
+        masks = busy(builder, left, picked), busy(builder, builder.add(left, padding), picked)
+        for own, new, is_busy, is_owned in zip(at, picked.split(builder, x), *masks, strict=True):
+            kept = builder.select(is_owned, constant(picked.piece, 0), builder.load(own, align=8))
+            builder.store(builder.select(is_busy, new, kept), own, align=8)
 
     return types.void(it, key, new if isinstance(new, Vector) else it.element), emit
 
@@ -201,6 +223,7 @@ def extent(it: Any, axis: Any) -> Any:
 def block(it: Any, prefix: Any) -> Any:
     """The entries whose indices start so, as a matrix that is indexed from 0."""
     fixed = len(prefix)
+    matrix = Table(2, kind=it.kind if fixed < it.ndim else "packed")
 
     def emit(context: Any, builder: Any, value: Any, index: Any) -> Any:
         _, _, extents, strides = _unpack(builder, value)
@@ -209,9 +232,9 @@ def block(it: Any, prefix: Any) -> Any:
             rows = builder.mul(rows, count)
         shape = [rows, extents[-1] if fixed < it.ndim else INT64(1)]
         data = _locate(builder, value, cgutils.unpack_tuple(builder, index, fixed))
-        return _pack(context, builder, Table(2), data, [INT64(0)] * 2, shape, [strides[it.ndim - 2], INT64(1)])
+        return _pack(context, builder, matrix, data, [INT64(0)] * 2, shape, [strides[it.ndim - 2], INT64(1)])
 
-    return Table(2)(it, types.BaseTuple.from_types([types.int64] * fixed)), emit
+    return matrix(it, types.BaseTuple.from_types([types.int64] * fixed)), emit
 
 
 @primitive

@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -39,7 +40,18 @@ class WidthType(_Wide):
 
 
 class Vector(_Wide):
-    """Doubles, one to a lane."""
+    """Doubles, one to a lane, in pieces of at most eight. LLVM would take a vector of 24 apart in every loop."""
+
+    def __init__(self, lanes: int) -> None:
+        super().__init__(lanes)
+        self.piece = ir.VectorType(DOUBLE, min(lanes, 8))
+        self.firsts = range(0, lanes, 8)
+
+    def split(self, builder: Any, value: Any) -> list[Any]:
+        """The pieces of a vector, or of one that has a double in every lane."""
+        if value.type == DOUBLE:
+            return [broadcast(builder, value, self.piece.count)] * len(self.firsts)
+        return list(cgutils.unpack_tuple(builder, value))
 
 
 class Lanes(_Wide):
@@ -55,7 +67,7 @@ _PAIR = ir.LiteralStructType([INT64, INT64])
 typeof_impl.register(Width)(lambda width, _: WidthType(width.lanes))
 register_model(WidthType)(models.OpaqueModel)
 lower_constant(WidthType)(lambda context, *_: context.get_dummy_value())
-register_model(Vector)(lambda dmm, it: models.PrimitiveModel(dmm, it, ir.VectorType(DOUBLE, it.lanes)))
+register_model(Vector)(lambda dmm, it: models.PrimitiveModel(dmm, it, ir.ArrayType(it.piece, len(it.firsts))))
 register_model(Lanes)(lambda dmm, it: models.PrimitiveModel(dmm, it, _PAIR))
 register_model(LaneLoop)(lambda dmm, it: models.PrimitiveModel(dmm, it, _PAIR.as_pointer()))
 
@@ -82,10 +94,11 @@ def _advance(context: Any, builder: Any, signature: Any, args: Any, result: Any)
 lower_builtin("iternext", LaneLoop)(iternext_impl(RefType.UNTRACKED)(_advance))
 
 
-def busy(builder: Any, indices: Any, count: int) -> Any:
-    """Which of the lanes are not idle."""
-    left = broadcast(builder, builder.extract_value(indices, 1), count)
-    return builder.icmp_signed("<", ir.Constant(ir.VectorType(INT64, count), list(range(count))), left)
+def busy(builder: Any, left: Any, vector: Vector) -> list[Any]:
+    """For each piece, which of its lanes are among the first `left`."""
+    count = vector.piece.count
+    numbers = (ir.Constant(ir.VectorType(INT64, count), list(range(first, first + count))) for first in vector.firsts)
+    return [builder.icmp_signed("<", own, broadcast(builder, left, count)) for own in numbers]
 
 
 def _shifted(instruction: str) -> Any:
@@ -113,7 +126,10 @@ def lanewise(build: Any, args: Any) -> Any:
     vector = next((arg for arg in args if isinstance(arg, Vector)), None)
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
-        return build(builder, *(broadcast(builder, value, vector.lanes) if vector else value for value in values))
+        if vector is None:
+            return build(builder, *values)
+        pieces = zip(*(vector.split(builder, value) for value in values), strict=True)
+        return cgutils.pack_array(builder, [build(builder, *own) for own in pieces])
 
     return (vector or types.float64)(*(arg if isinstance(arg, Vector) else types.float64 for arg in args)), emit
 
@@ -142,19 +158,22 @@ for _instruction, _operators in {
 @primitive
 def splat(value: Any, width: Any) -> Any:
     """A vector with the value in every lane."""
-    return Vector(width.lanes)(types.float64, width), lambda _, builder, x, __: broadcast(builder, x, width.lanes)
+    vector = Vector(width.lanes)
+    return vector(types.float64, width), lambda _, builder, x, __: cgutils.pack_array(builder, vector.split(builder, x))
 
 
 @primitive
 def active(indices: Any, value: Any, idle: Any) -> Any:
     """The value in the busy lanes, and `idle` in the others."""
+    vector = Vector(indices.lanes)
 
     def emit(context: Any, builder: Any, at: Any, x: Any, y: Any) -> Any:
-        count = indices.lanes
-        return builder.select(busy(builder, at, count), broadcast(builder, x, count), broadcast(builder, y, count))
+        masks = busy(builder, builder.extract_value(at, 1), vector)
+        return cgutils.pack_array(
+            builder, list(map(builder.select, masks, vector.split(builder, x), vector.split(builder, y)))
+        )
 
-    kept = value if isinstance(value, Vector) else types.float64
-    return Vector(indices.lanes)(indices, kept, types.float64), emit
+    return vector(indices, value if isinstance(value, Vector) else types.float64, types.float64), emit
 
 
 def larger(builder: Any, a: Any, b: Any) -> Any:
@@ -163,14 +182,11 @@ def larger(builder: Any, a: Any, b: Any) -> Any:
 
 
 def _fold(builder: Any, vector: Any, combine: Any) -> Any:
-    """Combines the lanes: in groups of eight, and then by halves."""
-    while (count := vector.type.count) > 1:
-        part = 8 if count > 8 else count // 2
-        pieces = [shuffle(builder, vector, range(at, at + part)) for at in range(0, count, part)]
-        vector = pieces[0]
-        for piece in pieces[1:]:
-            vector = combine(builder, vector, piece)
-    return builder.extract_element(vector, INT32(0))
+    """Combines the pieces, and then the halves of what is left."""
+    left = reduce(partial(combine, builder), cgutils.unpack_tuple(builder, vector))
+    while half := left.type.count // 2:
+        left = combine(builder, shuffle(builder, left, range(half)), shuffle(builder, left, range(half, 2 * half)))
+    return builder.extract_element(left, INT32(0))
 
 
 @primitive
@@ -186,8 +202,8 @@ def lane_max(vector: Any) -> Any:
 @primitive
 def any_below(vector: Any, limit: Any) -> Any:
     def emit(context: Any, builder: Any, x: Any, y: Any) -> Any:
-        below = builder.fcmp_ordered("<", x, broadcast(builder, y, vector.lanes))
-        bits = builder.bitcast(below, ir.IntType(vector.lanes))
+        below = map(partial(builder.fcmp_ordered, "<"), vector.split(builder, x), vector.split(builder, y))
+        bits = builder.bitcast(reduce(builder.or_, below), ir.IntType(vector.piece.count))
         return builder.icmp_unsigned("!=", bits, constant(bits.type, 0))
 
     return types.boolean(vector, types.float64), emit

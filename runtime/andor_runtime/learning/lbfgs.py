@@ -11,21 +11,23 @@ from andor_runtime.learning.problem import Progress, Vector
 
 _SUFFICIENT_DECREASE, _STILL_STEEP = 1e-4, 0.9  # Wolfe's conditions.
 _MOST_TRIALS = 30
+_REMEMBERED = 200_000  # Entries of past steps that take little time beside a pass. More steps save passes.
 _COOLING = 0.3
 _COLD_ENOUGH, _COLDEST = 100, 1e-7  # In tolerances, of what smoothing adds to the objective; and a temperature.
 
 
 @dataclass(frozen=True)
 class LBFGS:
-    """Stops when `patience` steps lower the objective by less than `tolerance` of itself."""
+    """Stops when `patience` steps lower the objective by less than `tolerance` of itself. It remembers `memory`
+    steps: by default 10, and up to 40 if there are few weights."""
 
     tolerance: float = 1e-5
     max_passes: int = 5000
-    memory: int = 10
+    memory: int | None = None
     patience: int = 10
 
     def __post_init__(self) -> None:
-        check_positive(max_passes=self.max_passes, memory=self.memory, patience=self.patience)
+        check_positive(max_passes=self.max_passes, memory=1 if self.memory is None else self.memory, patience=self.patience)
 
     def needs_convexity(self, risk: Risk) -> bool:
         return not risk.is_smooth
@@ -55,7 +57,7 @@ class LBFGS:
         l1 = objective.regularizer.parts[0] * objective.decay
         has_kinks = bool(np.any(l1))
         bounded = has_kinks or bool(np.any(np.isfinite(objective.lower)) or np.any(np.isfinite(objective.upper)))
-        curvature = Curvature(len(w), self.memory)
+        curvature = Curvature(len(w), self.memory or int(np.clip(_REMEMBERED // max(1, len(w)), 10, 40)))
         value, gradient = objective(w)
         values = [value]
         while True:
