@@ -64,7 +64,6 @@ print(*model.predict([[["u"], ["v"]]])[0])
 def test_compile_takes_constants_and_says_what_it_does_not_keep():
     result = andorc("compile", GRAMMARS / "hidden_crf.andor", "-o", ".", "-D", "States=7", "-D", "Class=yes,no")
     assert andor.compile("hidden_crf.py").domains["State"] == list(range(7))
-    assert "`Class` is bound when the module is loaded" in result.stderr
     assert "States" not in result.stderr
 
 

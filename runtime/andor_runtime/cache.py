@@ -26,13 +26,16 @@ def fingerprint(files: Iterable[Path]) -> str:
 
 
 @cache
+def package_version(name: str) -> str:
+    return fingerprint((Path(__file__).parent / name).glob("*.py"))
+
+
+@cache
 def folder() -> Path | None:
     """Where compiled code is kept; None if that cannot be written, or if others could write there too."""
     root = Path(os.environ.get("ANDOR_CACHE") or platformdirs.user_cache_dir("andor"))
     # Numba notices neither a change to a kernel that cached code calls, nor to its checks on bounds.
-    kernels = fingerprint(
-        file for part in ("kernels", "learning") for file in (Path(__file__).parent / part).glob("*.py")
-    )
+    kernels = package_version("kernels")
     path = root / digest(kernels, sys.version, os.environ.get("NUMBA_BOUNDSCHECK", ""))
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -19,9 +19,11 @@ _configuring = threading.RLock()
 
 
 @contextmanager
-def _options() -> Iterator[dict[str, Any]]:
+def _options(function: Callable[..., Any]) -> Iterator[dict[str, Any]]:
     """Numba reads its cache's folder from a global setting when a function is decorated."""
     folder = cache.folder()
+    if folder and function.__module__.startswith("andor_runtime.learning"):  # Solvers call into each other's files.
+        folder /= cache.package_version("learning")
     with _configuring:
         theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
         try:
@@ -32,14 +34,14 @@ def _options() -> Iterator[dict[str, Any]]:
 
 def helper(function: Function) -> Function:
     """A function that only compiled code calls, and that is inlined there."""
-    with _options() as options:
+    with _options(function) as options:
         inlined = numba.njit(**options, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
         return cast(Function, inlined(function))
 
 
 @remembered
 def _compiled(function: Callable[..., None]) -> Any:
-    with _options() as options, cache.locked():
+    with _options(function) as options, cache.locked():
         return numba.cfunc(numba.void(numba.from_dtype(FRAME)), **options, _nrt=False)(function)
 
 
@@ -51,7 +53,7 @@ def step(function: Callable[..., None]) -> int:
 def entry(function: Function) -> Function:
     """A function that Python calls, always with the same types. It is compiled on first use, allocates nothing,
     and lets other threads run."""
-    with _options() as options:
+    with _options(function) as options:
         compiled = numba.njit(**options, nogil=True, no_cfunc_wrapper=True, _nrt=False)(function)
 
     def run(*args: Any) -> Any:

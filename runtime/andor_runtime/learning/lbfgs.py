@@ -27,7 +27,9 @@ class LBFGS:
     patience: int = 10
 
     def __post_init__(self) -> None:
-        check_positive(max_passes=self.max_passes, memory=1 if self.memory is None else self.memory, patience=self.patience)
+        check_positive(
+            max_passes=self.max_passes, memory=1 if self.memory is None else self.memory, patience=self.patience
+        )
 
     def needs_convexity(self, risk: Risk) -> bool:
         return not risk.is_smooth
