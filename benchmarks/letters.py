@@ -21,7 +21,7 @@ from pystruct.models import ChainCRF
 data = np.load(sys.argv[1])
 X, Y = np.split(data["x"], data["cuts"]), np.split(data["y"], data["cuts"])
 began = time.perf_counter()
-fitted = FrankWolfeSSVM(ChainCRF(), C=0.1, random_state=0)
+fitted = FrankWolfeSSVM(ChainCRF(), C=0.1, max_iter=100, check_dual_every=0, random_state=0)
 fitted.fit(X, Y)
 print(json.dumps([time.perf_counter() - began, fitted.w.tolist()]))
 """
@@ -63,16 +63,15 @@ def structured_svm(data):
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "words.npz"
         np.savez(path, x=np.concatenate(X), y=np.concatenate(Y), cuts=np.cumsum(list(map(len, Y)))[:-1])
-        one_thread = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {
-            "OMP_NUM_THREADS": "1"
-        }
+        one_thread = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": ""}
         printed = subprocess.check_output([os.environ["PYSTRUCT_PYTHON"], "-c", PYSTRUCT, path], env=one_thread)
     seconds, w = json.loads(printed.splitlines()[-1])
     model = on_threads(andor.compile("dense_chain", Tag=range(26)))
     model.weights.update(emit=np.reshape(w[: 26 * 128], (26, 128)), follow=np.reshape(w[26 * 128 :], (26, 26)))
     theirs = Measured(seconds, answer=model.objective(X, Y, "hinge", C=0.1)[0])
     their_accuracy = _accuracy(model, X_test, Y_test)
-    ours = fastest(lambda: model.fit(X, Y, "hinge", C=0.1).history[-1].objective, 3)
+    solver = Until(andor.FrankWolfe(gap=1e-9), theirs.answer)
+    ours = fastest(lambda: model.fit(X, Y, "hinge", solver, C=0.1).history[-1].objective, 3)
     assert ours.answer <= theirs.answer
     check = f"objective {theirs.answer:.2f}, {ours.answer:.2f}; "
     check += f"letters {their_accuracy:.2f}%, {_accuracy(model, X_test, Y_test):.2f}%"

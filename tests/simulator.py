@@ -142,6 +142,7 @@ PRIMITIVES = {
     "doubles": span(ctypes.c_double),
     "words": span(ctypes.c_int64),
     "halves": span(ctypes.c_int32),
+    "shorts": span(ctypes.c_uint16),
     "extent": lambda table, axis: table.extents[-axis],
     "block": block,
     "flat": lambda table: span(ctypes.c_double)(table.at, table.length),

@@ -193,6 +193,7 @@ class Fit:
         store = WeightStore(examples.bindings, starting_blocks(examples.bindings, kept))
         self._problem = problem = task.problem(examples, Engine(state.module, store))
         problem.drop_unseen(kept)
+        problem.settle()
         self._w = problem.stored[problem.slots]
         self._is_trained = warm_start and any(state.is_set_by_hand(state.weights[n], b) for n, b in kept.items())
         temperature = getattr(task.criterion, "temperature", 0)

@@ -10,6 +10,7 @@ import numpy as np
 
 from andor_runtime.data.annotations import Annotations
 from andor_runtime.data.bindings import Bindings
+from andor_runtime.data.bound import keep_only_bound
 from andor_runtime.data.weights import Block, Floats, WeightStore, axes_of, initial, initial_value
 from andor_runtime.inference.engine import Engine
 from andor_runtime.inference.oracle import OracleKeeper
@@ -84,6 +85,10 @@ class TrainingSet:
                 values = old.values.flat[seen]
             blocks[name] = Block(blocks[name].shape, values, seen)
         self._use(Engine(module, WeightStore(store.bindings, blocks)))
+
+    def settle(self) -> None:
+        """Frees what only another choice of entries would need."""
+        keep_only_bound(self.queries.batch, self.store)
 
     def load(self, w: Vector) -> None:
         self.stored[self.slots] = w

@@ -107,6 +107,6 @@ class Batch:
         """Roughly how many operations each example takes."""
         work = self.each([float(layout.operations + 4 * layout.doubles) for layout in self.layouts])
         for column in self.columns:
-            if column.features:
+            if column.features is not None:
                 work = work + 16 * np.diff(column.entries[column.starts])
         return work

@@ -65,10 +65,9 @@ class Bindings:
     def literals(self, domain: str) -> list[Member]:
         return [size.member for size in self.signature.sizes if size.source == "member" and size.of == domain]
 
-    def with_members(self, name: str, members: Members, positions: dict[Any, int] | None = None) -> "Bindings":
+    def with_members(self, name: str, members: Members) -> "Bindings":
         kept = {other: found for other, found in self._positions.items() if other != name}
-        known = kept | ({name: positions} if positions is not None else {})
-        return replace(self, members={**self.members, name: members}, _positions=known)
+        return replace(self, members={**self.members, name: members}, _positions=kept)
 
     def without(self, names: Iterable[str]) -> "Bindings":
         """Forgets these domains, vocabularies and sizes."""
@@ -99,7 +98,7 @@ class Bindings:
         for literal in self.literals(name):
             if literal not in positions:
                 raise DataError(f"domain `{name}` lacks {literal!r}, which the grammar uses")
-        return replace(self.with_members(name, members, positions), assigned=self.assigned | {name})
+        return replace(self.with_members(name, members), assigned=self.assigned | {name})
 
     def members_of(self, name: str) -> Members:
         """The members of any domain or vocabulary, in the order of its axis."""

@@ -26,15 +26,17 @@ class BoundFeatures:
                 if (rows := column.features) is None or weight.features != column.data.name:
                     continue
                 runs, length = store.runs(weight.name)
-                values = _NONE if rows.values is None else rows.values
+                values = rows.values
                 whole_ends, single_ends = np.zeros((2, len(rows.ends)), np.int64)
                 count_bound(rows.ends, rows.ids, runs, length or -1, whole_ends, single_ends)
                 whole, single = int(whole_ends[-1]), int(single_ends[-1])
-                whole_slots, (single_slots, places) = np.empty(whole, np.int32), np.empty((2, single), np.int32)
+                whole_slots, single_slots = np.empty(whole, np.int32), np.empty(single, np.int32)
+                columns = np.empty(single, np.uint16)
                 whole_values, single_values = (np.empty(count * bool(len(values))) for count in (whole, single))
-                lists = whole_slots, whole_values, single_slots, single_values, places
-                bind(column.starts, rows.ends, rows.ids, values, runs, store.columns, length or -1, *lists)
-                record = [store.marks.get(weight.name, _NONE), places, rows.ends, rows.ids, values]
+                lists = whole_slots, whole_values, single_slots, single_values, columns
+                bind(rows.ids, values, runs, store.columns, length or -1, *lists)
+                marks = store.marks.get(weight.name, _NONE)
+                record = [marks, columns, rows.ends, *((rows.ids, values) if len(marks) else (_NONE, _NONE))]
                 record += [whole_ends, whole_slots, whole_values, single_ends, single_slots, single_values]
                 self._kept += record
                 directory[at : at + RECORD] = [length, *(address_of(array) if len(array) else 0 for array in record)]
@@ -47,3 +49,12 @@ def bound_features(batch: Batch, store: WeightStore) -> BoundFeatures:
         batch.bound = BoundFeatures(batch, store)
     bound: BoundFeatures = batch.bound
     return bound
+
+
+def keep_only_bound(batch: Batch, store: WeightStore) -> None:
+    """Frees the features as they were given. The batch can then be used with this store alone."""
+    if store.bindings.vocabularies:
+        bound_features(batch, store)
+    for column in batch.columns:
+        if column.features is not None:
+            del column.features.ids, column.features.values

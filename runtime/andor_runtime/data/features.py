@@ -46,7 +46,7 @@ class FeatureRows:
 
     ends: NDArray[np.int64]
     ids: NDArray[np.int32]
-    values: NDArray[np.float64] | None
+    values: NDArray[np.float64]
 
 
 class FeatureReader:
@@ -57,8 +57,8 @@ class FeatureReader:
         self._grow, self._known = grow, len(vocabulary)
         self._columns: NDArray[np.int32] = np.zeros(0, np.int32)
         self._lengths: list[int] = []
-        self._ids: list[NDArray[np.int32]] = []
-        self._values: list[NDArray[np.float64] | None] = []
+        self._ids = bytearray()  # One block of memory, which goes back to the system when it is freed.
+        self._values: list[tuple[int, NDArray[np.float64]]] = []  # Those that are not all 1, and where they start.
 
     def _look_up(self, names: Iterable[Any], number: int) -> NDArray[np.int32]:
         ids = map(self.vocabulary.__getitem__, names) if self._grow else map(self.vocabulary.get, names, repeat(-1))
@@ -87,7 +87,9 @@ class FeatureReader:
     def _add_rows(self, rows: Any) -> None:
         if set(map(type, rows)) <= {list, tuple}:
             lengths = list(map(len, rows))
-            self._append(lengths, self._look_up(chain.from_iterable(rows), sum(lengths)), None)
+            # Listing the names first brings them into the cache many at a time, which looking them up would not.
+            names = list(chain.from_iterable(rows))
+            self._append(lengths, self._look_up(names, len(names)), None)
             return
         pairs: list[tuple[Any, float]] = []
         lengths = []
@@ -106,8 +108,8 @@ class FeatureReader:
             else:
                 raise DataError(f"a row must be {_ROW}; not {_brief(row)}")
             lengths.append(len(pairs) - before)
-        names, values = zip(*pairs, strict=True) if pairs else ((), ())
-        self._append(lengths, self._look_up(names, len(names)), np.array(values, np.float64))
+        keys, values = zip(*pairs, strict=True) if pairs else ((), ())
+        self._append(lengths, self._look_up(keys, len(keys)), np.array(values, np.float64))
 
     def _number_columns(self, columns: int) -> None:
         """A sparse matrix's features are named by their columns, and all of them join the vocabulary, in order."""
@@ -128,8 +130,9 @@ class FeatureReader:
             row = int(np.searchsorted(np.cumsum(lengths), at, side="right"))
             raise DataError(f"a feature in row {row} has the value {values[at]}; expected a finite number")
         self._lengths += lengths
-        self._ids.append(ids)
-        self._values.append(None if values is None or (values == 1).all() else values)
+        if values is not None and (values != 1).any():
+            self._values.append((len(self._ids) // 4, values))
+        self._ids += ids.data
 
     def finish(self) -> FeatureRows:
         if isinstance(self.vocabulary, defaultdict):
@@ -141,11 +144,11 @@ class FeatureReader:
                 self.vocabulary = {as_member(name): i for name, i in self.vocabulary.items()}
         ends = np.zeros(len(self._lengths) + 1, np.int64)
         np.cumsum(self._lengths, out=ends[1:])
-        values = None
-        if any(part is not None for part in self._values):
-            parts = zip(self._ids, self._values, strict=True)
-            values = np.concatenate([np.ones(len(ids)) if part is None else part for ids, part in parts])
-        return FeatureRows(ends, np.concatenate(self._ids or [np.zeros(0, np.int32)]), values)
+        ids = np.frombuffer(self._ids, np.int32)
+        values = np.ones(len(ids) if self._values else 0)
+        for start, part in self._values:
+            values[start : start + len(part)] = part
+        return FeatureRows(ends, ids, values)
 
 
 def _brief(value: object) -> str:

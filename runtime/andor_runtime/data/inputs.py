@@ -132,5 +132,5 @@ def read_inputs(
         reader = FeatureReader(bindings.positions(data.name), data.name in grow)
         columns.append(_features(data, values, reader))
         if data.name in grow:
-            bindings = bindings.with_members(data.name, list(reader.vocabulary), reader.vocabulary)
+            bindings = bindings.with_members(data.name, list(reader.vocabulary))
     return columns, bindings

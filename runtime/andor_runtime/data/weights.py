@@ -75,6 +75,7 @@ class _Region:
         if block.seen is not None and self.is_packed:
             counts = np.bincount(block.seen % max(rows, 1), minlength=rows)
             is_whole = counts >= min(max(self.row_length, 1) / _LANES_PER_ENTRY, _MOST_SINGLE + 1)
+            is_whole |= (counts > 0) & (self.row_length > 2**16)  # A single entry's column has 16 bits.
             # Whole rows come first, where they are aligned; and the busiest are together, where they stay in cache.
             lengths, order = np.where(is_whole, self.row_length, counts), np.argsort(-counts, kind="stable")
         self.stop = start + int(lengths.sum())
@@ -118,7 +119,7 @@ class WeightStore:
             region = _Region(weight, blocks[weight.name], bindings, offsets.get(weight.array, end))
             self._regions[weight.name], end = region, aligned(region.stop) if weight.features else end
         self.values = aligned_zeros(end + WIDEST)
-        self.columns = np.zeros(len(self.values) if bindings.vocabularies else 0, np.int32)  # Of single entries.
+        self.columns = np.zeros(len(self.values) if bindings.vocabularies else 0, np.uint16)  # Of single entries.
         self._slots: dict[str, Indices] = {}
         for name, region in self._regions.items():
             if region.seen is None:

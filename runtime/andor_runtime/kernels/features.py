@@ -8,11 +8,23 @@ over those has no look-up and no branch that depends on a feature, so the proces
 from typing import Any
 
 from andor_runtime.kernels.jit import entry, helper
-from andor_runtime.kernels.primitives import address, doubles, extent, fill, flat, halves, lanes, splat, weighted, words
+from andor_runtime.kernels.primitives import (
+    address,
+    doubles,
+    extent,
+    fill,
+    flat,
+    halves,
+    lanes,
+    shorts,
+    splat,
+    weighted,
+    words,
+)
 
 # What `frame.features` points to for a weight. Each list has the end of each row's part, then slots, and then values,
-# whose address is 0 if they are all 1. Single entries also have their places in their example's table.
-ROW_LENGTH, MARKS, PLACES = range(3)
+# whose address is 0 if they are all 1. Single entries also have their columns.
+ROW_LENGTH, MARKS, COLUMNS = range(3)
 NAMED, WHOLE, SINGLE = 3, 6, 9  # The rows as they were given, with ids for slots; and the two lists.
 RECORD = 12
 _ANY = 2**62  # The length of an array whose indices were checked when it was made.
@@ -31,25 +43,23 @@ def count_bound(ends: Any, ids: Any, runs: Any, row_length: int, whole_ends: Any
 
 @entry
 def bind(
-    first_rows: Any, ends: Any, ids: Any, values: Any, runs: Any, columns: Any, row_length: int,
-    whole_slots: Any, whole_values: Any, single_slots: Any, single_values: Any, places: Any,
+    ids: Any, values: Any, runs: Any, columns: Any, row_length: int,
+    whole_slots: Any, whole_values: Any, single_slots: Any, single_values: Any, single_columns: Any,
 ) -> None:  # fmt: skip
     whole, single = 0, 0
-    for i in range(len(first_rows) - 1):
-        for row in range(first_rows[i], first_rows[i + 1]):
-            for j in range(ends[row], ends[row + 1]):
-                start, length = runs[ids[j], 0], runs[ids[j], 1]
-                if length == row_length:
-                    whole_slots[whole] = start
-                    if len(values):
-                        whole_values[whole] = values[j]
-                    whole += 1
-                    continue
-                for slot in range(start, start + length):
-                    single_slots[single], places[single] = slot, (row - first_rows[i]) * row_length + columns[slot]
-                    if len(values):
-                        single_values[single] = values[j]
-                    single += 1
+    for j in range(len(ids)):
+        start, length = runs[ids[j], 0], runs[ids[j], 1]
+        if length == row_length:
+            whole_slots[whole] = start
+            if len(values):
+                whole_values[whole] = values[j]
+            whole += 1
+            continue
+        for slot in range(start, start + length):
+            single_slots[single], single_columns[single] = slot, columns[slot]
+            if len(values):
+                single_values[single] = values[j]
+            single += 1
 
 
 @helper
@@ -69,8 +79,8 @@ def _list(frame: Any, table: Any, features: int, weight: int, which: int) -> tup
 
 
 @helper
-def _places(frame: Any, weight: int) -> Any:
-    return halves(address(address(frame.features, weight), PLACES), _ANY)
+def _columns(frame: Any, weight: int) -> Any:
+    return shorts(address(address(frame.features, weight), COLUMNS), _ANY)
 
 
 @helper
@@ -90,9 +100,10 @@ def project(frame: Any, table: Any, features: int, weight: int, width: Any) -> N
                 total += weights[k + slots[j]] * _value(values, j)
             sums[k + row * length] = total
     count, length, ends, slots, values = _list(frame, sums, features, weight, SINGLE)
-    places = _places(frame, weight)
-    for j in range(ends[0], ends[count]):
-        sums[places[j]] += weights[slots[j]] * _value(values, j)
+    columns = _columns(frame, weight)
+    for row in range(count):
+        for j in range(ends[row], ends[row + 1]):
+            sums[row * length + columns[j]] += weights[slots[j]] * _value(values, j)
 
 
 @helper
@@ -105,9 +116,10 @@ def scatter(frame: Any, table: Any, features: int, weight: int, width: Any) -> N
             for j in range(ends[row], ends[row + 1]):
                 gradient[k + slots[j]] += own * _value(values, j)
     count, length, ends, slots, values = _list(frame, counts, features, weight, SINGLE)
-    places = _places(frame, weight)
-    for j in range(ends[0], ends[count]):
-        gradient[slots[j]] += counts[places[j]] * _value(values, j)
+    columns = _columns(frame, weight)
+    for row in range(count):
+        for j in range(ends[row], ends[row + 1]):
+            gradient[slots[j]] += counts[row * length + columns[j]] * _value(values, j)
 
 
 @helper
@@ -121,9 +133,10 @@ def project_with_care(frame: Any, table: Any, features: int, weight: int, width:
             for column in range(length):
                 sums[row * length + column] += weighted(_value(values, j), weights[slots[j] + column])
     count, length, ends, slots, values = _list(frame, sums, features, weight, SINGLE)
-    places = _places(frame, weight)
-    for j in range(ends[0], ends[count]):
-        sums[places[j]] += weighted(_value(values, j), weights[slots[j]])
+    columns = _columns(frame, weight)
+    for row in range(count):
+        for j in range(ends[row], ends[row + 1]):
+            sums[row * length + columns[j]] += weighted(_value(values, j), weights[slots[j]])
 
 
 @helper
@@ -158,6 +171,7 @@ def list_features(frame: Any, table: Any, features: int, weight: int, width: Any
             for j in range(ends[row], ends[row + 1] if own != 0 else 0):
                 credit(frame, frame.weights + 8 * (slots[j] + column), own * _value(values, j))
     count, length, ends, slots, values = _list(frame, counts, features, weight, SINGLE)
-    places = _places(frame, weight)
-    for j in range(ends[0], ends[count]):
-        credit(frame, frame.weights + 8 * slots[j], counts[places[j]] * _value(values, j))
+    columns = _columns(frame, weight)
+    for row in range(count):
+        for j in range(ends[row], ends[row + 1]):
+            credit(frame, frame.weights + 8 * slots[j], counts[row * length + columns[j]] * _value(values, j))

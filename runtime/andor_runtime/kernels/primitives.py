@@ -37,6 +37,7 @@ from andor_runtime.kernels.tables import (
     invoke,
     packed,
     reals,
+    shorts,
     size,
     slot,
     table,
@@ -48,6 +49,6 @@ __all__ = [
     "Width", "absolute", "active", "address", "any_below", "block", "codes", "cos", "doubles", "exp", "exp2",
     "exponent", "exponential", "extent", "fill", "flat", "floor", "halves", "if_below", "integers", "inverse_power",
     "invoke", "lane_max", "lane_sum", "lanes", "log", "matches", "maximum", "minimum", "nearest", "packed", "pick",
-    "power_of_two", "ratio", "reals", "share", "sin", "size", "slot", "splat", "sqrt", "table", "times", "weighted",
-    "words",
+    "power_of_two", "ratio", "reals", "share", "shorts", "sin", "size", "slot", "splat", "sqrt", "table", "times",
+    "weighted", "words",
 ]  # fmt: skip

@@ -119,7 +119,7 @@ def _span(element: Any) -> Any:
 
 
 # Each takes an address and a number of entries.
-doubles, words, halves = _span(types.float64), _span(types.int64), _span(types.int32)
+doubles, words, halves, shorts = map(_span, (types.float64, types.int64, types.int32, types.uint16))
 
 
 def _locate(builder: Any, value: Any, indices: Sequence[Any], last: Any = None) -> Any:

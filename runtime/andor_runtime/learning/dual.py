@@ -67,6 +67,11 @@ class Dual:
         _imply(self.implied, self._slots, w)
         return w
 
+    def slope(self) -> Vector:
+        """The pull of the mixed plane alone."""
+        slope: Vector = self.implied.pull[self._slots] - self._stiffness * self._centre
+        return slope
+
     def proximal(self, w: Vector) -> float:
         return float(self._stiffness @ (w - self._centre) ** 2) / 2 if self.is_proximal else 0
 

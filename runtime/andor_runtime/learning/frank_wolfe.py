@@ -17,11 +17,21 @@ from andor_runtime.learning.dual import Dual, Implied, implied_weight
 from andor_runtime.learning.objective import Objective, Risk, check_positive
 from andor_runtime.learning.planes import Bundles, Planes, add_plane, height, remove_plane
 from andor_runtime.learning.problem import Progress, Vector
-from andor_runtime.learning.terms import Compiled, Plane, dot, tangent
+from andor_runtime.learning.terms import Compiled, Plane, tangent
 
 _MOST_PLANES = 24  # For each term. Beyond it, the two with the least shares are merged.
 _SHARE_LEFT = 0.1  # Of the gap that a pass met: what the known planes may leave.
-_WORK_PER_TERM, _WORK_PER_ENTRY, _WORK_AFTER_PASS = 8000, 8, 3  # In operations of inference, and in passes.
+_WORK_PER_TERM, _WORK_PER_ENTRY, _WORK_AFTER_PASS = 8000, 8, 1.5  # In operations of inference, and in passes.
+
+
+@helper
+def _measure(planes: Planes, term: int, w: Any) -> int:
+    """Notes the height of each of the term's planes, and gives how many entries that read."""
+    read = 0
+    for j in range(planes.counts[term]):
+        own = planes.of[term, j]
+        own.height, read = height(planes, term, j, w), read + own.stop - own.start
+    return read
 
 
 @helper
@@ -29,34 +39,32 @@ def _exchange(planes: Planes, term: int, factor: float, dual: Implied, plane: Pl
     """Moves share from the term's lowest plane that has any to its highest, by the best step. Gives the term's part
     of the gap before that, and how many entries were read."""
     w, sums, own = plane.w, plane.sums, planes.of[term]
-    top, bottom, high, low, mixed, read = 0, 0, -inf, inf, 0.0, 0
+    top, bottom, high, low, mixed = 0, 0, -inf, inf, 0.0
     for j in range(planes.counts[term]):
-        value = height(planes, term, j, w)
-        mixed, read = mixed + own[j].share * value, read + own[j].stop - own[j].start
-        if value > high:
-            top, high = j, value
-        if value < low and own[j].share > 0:
-            bottom, low = j, value
+        mixed += own[j].share * own[j].height
+        if own[j].height > high:
+            top, high = j, own[j].height
+        if own[j].height < low and own[j].share > 0:
+            bottom, low = j, own[j].height
     if high - low <= 1e-12 * abs(high):
-        return 0.0, read
+        return 0.0, 0
+    slots, values, curvature, give = planes.slots, planes.values, 0.0, dual.give[0]
     for j, sign in ((top, 1.0), (bottom, -1.0)):
-        for k in range(own[j].start, own[j].stop):
-            slot = np.uint32(planes.slots[np.uintp(k)])
-            sums[slot] += sign * planes.values[np.uintp(k)] * dual.give[0 if dual.plain else dual.kinds[slot]]
-    curvature = dot(planes.slots, planes.values, own[top].start, own[top].stop, sums)
-    curvature -= dot(planes.slots, planes.values, own[bottom].start, own[bottom].stop, sums)
+        for k in range(np.uintp(own[j].start), np.uintp(own[j].stop)):
+            slot, value = np.uint32(slots[k]), sign * values[k]
+            curvature += value * (value + 2 * sums[slot]) * (give if dual.plain else dual.give[dual.kinds[slot]])
+            sums[slot] += value
     step = own[bottom].share
     if curvature * factor * step > high - low:
         step = (high - low) / (curvature * factor)
     own[top].share += step
     own[bottom].share -= step
     for j, change in ((top, -step * factor), (bottom, step * factor)):
-        for k in range(own[j].start, own[j].stop):
-            slot = np.uint32(planes.slots[np.uintp(k)])
-            dual.pull[slot] += change * planes.values[np.uintp(k)]
-            w[slot], sums[slot] = dual.pull[slot] * dual.give[0] if dual.plain else implied_weight(dual, slot), 0.0
-        read += 3 * (own[j].stop - own[j].start)
-    return factor * (high - mixed), read
+        for k in range(np.uintp(own[j].start), np.uintp(own[j].stop)):
+            slot = np.uint32(slots[k])
+            dual.pull[slot] = pull = dual.pull[slot] + change * values[k]
+            w[slot], sums[slot] = pull * give if dual.plain else implied_weight(dual, slot), 0.0
+    return factor * (high - mixed), 4 * (own[top].stop - own[top].start + own[bottom].stop - own[bottom].start)
 
 
 @entry
@@ -66,17 +74,16 @@ def _visit(it: Compiled, order: Any, done: int, planes: Planes, factors: Any, du
         value, count = tangent(it, term)
         if count < 0:
             return position
-        highest, own = -inf, planes.of[term]
+        _measure(planes, term, it.plane.w)
+        highest, own, slack = -inf, planes.of[term], 1e-12 * abs(value)
         for j in range(planes.counts[term] - 1, -1, -1):
-            known = height(planes, term, j, it.plane.w)
-            if own[j].share == 0 and known < value - 1e-12 * abs(value):
+            if own[j].share == 0 and own[j].height < value - slack:
                 remove_plane(planes, term, j)
-            elif known > highest:
-                highest = known
-        if value > highest + 1e-12 * abs(value) and not add_plane(planes, term, it.plane, count, value):
+            elif own[j].height > highest:
+                highest = own[j].height
+        if value > highest + slack and not add_plane(planes, term, it.plane, count, value):
             return position
-        if planes.counts[term] > 1:
-            gap[0] += _exchange(planes, term, factors[term], dual, it.plane)[0]
+        gap[0] += _exchange(planes, term, factors[term], dual, it.plane)[0]
     return len(order)
 
 
@@ -92,6 +99,7 @@ def _revisit(
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
             other = position + np.int64(((state >> np.uint64(32)) * np.uint64(live - position)) >> np.uint64(32))
             term, order[other] = order[other], order[position]
+            budget -= _measure(planes, term, plane.w)
             gained, read = _exchange(planes, term, factors[term], dual, plane)
             gap, budget, order[position] = gap + gained, budget - read - 20, term
             if gained > 0:
@@ -107,11 +115,11 @@ def _revisit(
 
 
 @entry
-def _mixture(planes: Planes, factors: Any, w: Any) -> float:
+def _mixed_offset(planes: Planes, factors: Any) -> float:
     total = 0.0
     for term in range(len(factors)):
         for j in range(planes.counts[term]):
-            total += factors[term] * planes.of[term, j].share * height(planes, term, j, w)
+            total += factors[term] * planes.of[term, j].share * planes.of[term, j].offset
     return total
 
 
@@ -136,6 +144,7 @@ class FrankWolfe:
         dual = Dual(objective, w, self.gap, problem.slots, len(problem.stored))
         factors, bundles, met = objective.C * terms.factors, Bundles(terms.floors, _MOST_PLANES), np.zeros(1)
         budget = _WORK_AFTER_PASS * (problem.work + _WORK_PER_TERM * len(factors)) / _WORK_PER_ENTRY
+        start = dual.best.w
         while True:
             problem.load(dual.weights())
             met[0] = 0
@@ -146,7 +155,10 @@ class FrankWolfe:
                     order, bundles.planes, factors, dual.implied, terms.compiled.plane, _SHARE_LEFT * met[0], budget
                 )
             w = problem.stored[problem.slots]
-            progress = dual.report(w, _mixture(bundles.planes, factors, problem.stored), (w, objective.value(w)))
+            # The weights circle round the optimum, so a point between them and the best so far is better than both.
+            tried = w if dual.is_proximal or dual.best.w is start else (w + dual.best.w) / 2
+            mixture = _mixed_offset(bundles.planes, factors) - float(dual.slope() @ w)
+            progress = dual.report(w, mixture, (tried, objective.value(tried)))
             yield progress
             if progress.converged:
                 return

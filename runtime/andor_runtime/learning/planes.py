@@ -10,13 +10,15 @@ from andor_runtime.learning.pairs import Integers
 from andor_runtime.learning.problem import Vector
 from andor_runtime.learning.terms import Plane, dot
 
-_PLANE = np.dtype([("start", np.int64), ("stop", np.int64), ("offset", np.float64), ("share", np.float64)], align=True)
+_PLANE = np.dtype(
+    {"names": ["start", "stop", "offset", "share", "height"], "formats": 2 * ["i8"] + 3 * ["f8"]}, align=True
+)
 _USED, _NEEDED = range(2)
 
 
 class Planes(NamedTuple):
     """Term `t` has the first `counts[t]` planes of `of[t]`, whose slopes are runs of `slots` and `values`. The
-    shares of a term's planes add up to 1."""
+    shares of a term's planes add up to 1, and a plane's height is its value when it was last measured."""
 
     counts: Integers
     of: NDArray[Any]
@@ -36,7 +38,7 @@ def height(planes: Planes, term: int, j: int, w: Any) -> float:
 def remove_plane(planes: Planes, term: int, j: int) -> None:
     planes.counts[term] -= 1
     own, last = planes.of[term, j], planes.of[term, planes.counts[term]]
-    own.start, own.stop, own.offset, own.share = last.start, last.stop, last.offset, last.share
+    own.start, own.stop, own.offset, own.share, own.height = last.start, last.stop, last.offset, last.share, last.height
 
 
 @helper
@@ -53,6 +55,7 @@ def _merge(planes: Planes, term: int, a: int, b: int, sums: Any) -> None:
     """Replaces two planes by their mixture, which is under the term too."""
     own, at = planes.of[term], planes.room[_USED]
     share, offset, start = own[a].share + own[b].share, 0.0, at
+    own[a].height = (own[a].height * own[a].share + own[b].height * own[b].share) / share
     for j in (a, b):
         offset += own[j].offset * own[j].share / share
         for k in range(own[j].start, own[j].stop):
@@ -82,7 +85,7 @@ def add_plane(planes: Planes, term: int, plane: Plane, count: int, value: float)
     new, at = own[planes.counts[term]], planes.room[_USED]
     for k in range(count):
         planes.slots[at + k], planes.values[at + k] = plane.slots[k], plane.values[k]
-    new.start, new.stop, new.share = at, at + count, 0.0
+    new.start, new.stop, new.share, new.height = at, at + count, 0.0, value
     new.offset = value - dot(plane.slots, plane.values, 0, count, plane.w)
     planes.counts[term] += 1
     planes.room[_USED] += count
