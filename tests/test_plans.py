@@ -47,7 +47,7 @@ def test_a_chain_costs_what_its_window_does(body, order):
     ("name", "method"),
     [
         *((name, "dp") for name in ("chain", "hidden_crf", "parser", "segmenter", "witness", "second_order")),
-        *((name, "junction_tree") for name in ("figure", "siblings")),
+        *((name, "junction_tree") for name in ("figure", "siblings", "factorial")),
     ],
 )
 def test_only_a_loop_takes_a_junction_tree(name, method):

@@ -39,11 +39,7 @@ def emit(plan: Plan) -> str:
         kernels = {kernel.name: printer.kernel(kernel) for kernel in make_kernels(storage)}
     except TooDeep as error:
         place = next(rule.place for rule in program.rules if rule.name == error.args[0])
-        plan.setting.refuse(
-            place,
-            f"rule `{error.args[0]}` joins too many variables at once for exact inference",
-            "join fewer variables in each loop of factors, or pass fewer parameters",
-        )
+        plan.setting.refuse_width(error.args[0], place)
     shapes = SignaturePrinter()
     signature = shapes.signature(storage, printer, {name: list(parts) for name, parts in kernels.items()})
     used = printer.used | shapes.used | {"Width"}

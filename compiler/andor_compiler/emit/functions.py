@@ -26,11 +26,11 @@ from andor_compiler.loops.ir import (
 )
 from andor_compiler.loops.kernels import Kernel
 from andor_compiler.loops.storage import Storage
+from andor_compiler.plan.scope import MOST_LOOPS
 from andor_compiler.plan.tables import Chart, Leaf
 
 INDENT = "    "
 _LONGEST_FUNCTION = 120  # Lines. Numba's time grows faster than a function's length.
-_DEEPEST_NEST = 18  # CPython refuses more than 20 nested loops.
 _SECOND_COPIES = ("counts", "support", "gradient", "terms", "marginals")  # Arenas that their buffers are named for.
 _DATA: dict[str, Arena] = {"input": "inputs", "constant": "constants", "truth": "truth"}
 _EMPTY = {"sum": "0", "min": "inf", "max": "-inf"}
@@ -163,7 +163,7 @@ class FunctionPrinter(ExpressionPrinter):
                     yield f"if {test.code}:"
                     yield from self._block(body, self._scope.inner(), depth)
                 case Loop():
-                    if depth == _DEEPEST_NEST:
+                    if depth == MOST_LOOPS:
                         raise TooDeep(self._quoted[-1])
                     values, inner = self._values(statement), self._scope.inner()
                     yield f"for {inner.new(statement.name, statement.name)} in {values}:"

@@ -26,7 +26,7 @@ class ArrayRewriter:
         names = {array.name for array in arrays}
         parts = list(items(block(body, self.place)))
         for i, item in enumerate(parts):
-            if opened := hoist(item, names):
+            if opened := hoist(item, names, self.scope.setting.fresh):
                 return block([*parts[:i], *opened.body, *parts[i + 1 :]], self.place, [*opened.variables, *arrays])
         reads = [mentioned(item) & names for item in parts]
         done: list[Statement] = []

@@ -54,7 +54,9 @@ class Planner(Protocol):
 
     def call(self, name: str, args: tuple[Expr, ...], caller: Scope) -> Access: ...
 
-    def choice(self, name: str, alternatives: Sequence[Statement], scope: Scope) -> Access: ...
+    def choice(
+        self, name: str, alternatives: Sequence[Statement], scope: Scope, required: Sequence[Expr]
+    ) -> Access: ...
 
 
 def _is_plain(statement: Statement, counters: frozenset[str] = frozenset()) -> bool:
@@ -106,7 +108,8 @@ class Body:
             case And():
                 self._add_block(statement)
             case Or(alternatives=alternatives):
-                self.operands.append(self.planner.choice(statement.name or "either", alternatives, self.scope))
+                name = statement.name or "either"
+                self.operands.append(self.planner.choice(name, alternatives, self.scope, self.conditions))
             case If():
                 self._add_if(statement)
             case Plate():
@@ -222,7 +225,7 @@ class Body:
                 block([Require(condition=condition, place=place), branch], place)
                 for condition, branch in zip(tests, (statement.then, statement.otherwise), strict=True)
             ]
-            access = self.planner.choice("branch", branches, scope)
+            access = self.planner.choice("branch", branches, scope, self.conditions)
             self.operands.append(access.rewrite(lambda index: test if index == switch else index))
 
     def _add_plate(self, plate: Plate) -> None:

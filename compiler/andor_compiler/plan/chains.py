@@ -33,6 +33,7 @@ from andor_compiler.plan.items import (
     is_in,
     never_empty,
     only_if,
+    read,
     spine,
 )
 from andor_compiler.plan.scope import Scope, stem
@@ -60,19 +61,19 @@ class _Placed:
 
 
 def _place(item: Statement, axis: Mapping[str, int]) -> _Placed | None:
-    read = list(dict.fromkeys(cell for cell in cells(item) if cell.name in axis))
-    index = {cell: Affine.of(unguarded(cell.args[axis[cell.name]])) for cell in read}
+    used = list(dict.fromkeys(cell for cell in cells(item) if cell.name in axis))
+    index = {cell: Affine.of(unguarded(cell.args[axis[cell.name]])) for cell in used}
     inner = declared(item)
     counters = {outer.counter for outer in spine(item)[0] if isinstance(outer, Plate)}
-    if any(contains(arg, lambda node: isinstance(node, Cell)) for cell in read for arg in cell.args):
+    if any(contains(arg, lambda node: isinstance(node, Cell)) for cell in used for arg in cell.args):
         return None
-    if any(index[cell].variables & (inner - counters) for cell in read):
+    if any(index[cell].variables & (inner - counters) for cell in used):
         return None
-    moving = [cell for cell in read if index[cell].variables & counters]
-    first = index[(moving or read)[0]]
-    gaps = {cell: index[cell] - first for cell in moving or read}
+    moving = [cell for cell in used if index[cell].variables & counters]
+    first = index[(moving or used)[0]]
+    gaps = {cell: index[cell] - first for cell in moving or used}
     near = {c: gap.constant for c, gap in gaps.items() if not gap.terms and (moving or abs(gap.constant) <= _NEARBY)}
-    fixed = [cell for cell in read if cell not in near]
+    fixed = [cell for cell in used if cell not in near]
     last = max(near.values())
     if last - min(near.values()) > _WIDEST_WINDOW or any(variables(*cell.args) & inner for cell in fixed):
         return None
@@ -199,7 +200,7 @@ class Chain:
         recursion.earlier += [Var(name=earlier.name) for earlier in slices[1:]]
         recursion.chosen.append(slices[-1])
         counters = [fresh("k") for _ in rest]
-        value = _read(slices[0], [Var(name=counter) for counter in counters])
+        value = read(slices[0], [Var(name=counter) for counter in counters])
         exists = is_in(recursion.position, array.axes[k])
         pins = [(negate(exists), apply("==", value, span.start))]
         pins += [(exists, apply("<", value, array.range.stop))] if span != array.range else []
@@ -213,13 +214,15 @@ class Chain:
         moving = (name for p in self.placed for name in sorted(p.anchor.variables & declared(p.item)))
         recursion = Recursion(self.scope, self.place, self._span(), self.scope.setting.fresh(next(moving, "t")))
         slices = {array.name: self._slices(array, recursion) for array in self.arrays}
+        if len({stem(array.name).partition(".")[0] for array in self.arrays if self.window(array)}) > 1:
+            self.scope.setting.coupled.add(self.scope.rule)
         beyond: list[Statement] = []
         for placed in self.placed:
             inside: dict[Expr, Expr] = {}
             outside: dict[Expr, Expr] = {}
             for cell, lag in placed.lags.items():
                 k, variable = self.axis[cell.name], slices[cell.name][lag]
-                inside[cell] = after([cell.args[k]], _read(variable, cell.args[:k] + cell.args[k + 1 :]))
+                inside[cell] = after([cell.args[k]], read(variable, cell.args[:k] + cell.args[k + 1 :]))
                 outside[cell] = after(cell.args, variable.range.start)
             recursion.body.append(_at(_swap(placed.item, inside), placed.anchor, recursion.position))
             if not self._reaches(placed, recursion.span):  # No cell exists there, but guards must still fail.
@@ -227,10 +230,6 @@ class Chain:
                 beyond.append(_restrict(_swap(placed.item, outside), off))
         rule, call = recursion.finish()
         return rule, call.replace(body=(*call.body, *beyond))
-
-
-def _read(variable: Variable, indices: Sequence[Expr]) -> Expr:
-    return Cell(name=variable.name, args=tuple(indices)) if indices else Var(name=variable.name)
 
 
 def _swap(item: Statement, swaps: Mapping[Expr, Expr]) -> Statement:

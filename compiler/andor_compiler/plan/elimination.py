@@ -7,8 +7,9 @@ from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.expressions import Expr, Op, Var, variables
 from andor_compiler.plan.axes import Footprint, footprint, forms, ordered, shape, typical_size
 from andor_compiler.plan.order import OrderSearch
-from andor_compiler.plan.scope import Scope, stem
+from andor_compiler.plan.scope import MOST_LOOPS, Scope, stem
 from andor_compiler.plan.tables import Access, Chart, Clause
+from andor_runtime.errors import Place
 
 _COST_OF_ENTRY, _COST_OF_TABLE = 4, 50  # In multiply-adds: storing and rescaling, and setting up loops.
 
@@ -68,10 +69,12 @@ class Eliminator:
     def __init__(self, carried: Sequence[str] = ()) -> None:
         self._carried = [Affine.of(Var(name=name)) for name in carried]
 
-    def eliminate(self, clause: Clause, scope: Scope) -> Clause:
+    def eliminate(self, clause: Clause, scope: Scope, place: Place) -> Clause:
         """An equal clause, in which all variables but the last few are summed out in charts of their own."""
         for names in _order(clause, scope)[:-1]:
             clause = self._sum_out(clause, names, scope)
+            if len(clause.operands[-1].indices) + len(names) > MOST_LOOPS:
+                scope.setting.refuse_width(scope.rule, place)
         return clause
 
     def _sum_out(self, clause: Clause, names: Sequence[str], scope: Scope) -> Clause:

@@ -7,8 +7,8 @@ block that must stay whole.
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from andor_compiler.graph.algebra import TRUE, ZERO, add, apply, conjoin, negate, subtract, unguarded, within
-from andor_compiler.graph.expressions import Expr, Int, Op, Var, variables
-from andor_compiler.graph.nodes import And, If, Plate, Range, Require, Score, Statement, Variable, descend
+from andor_compiler.graph.expressions import Cell, Expr, Int, Op, Var, variables
+from andor_compiler.graph.nodes import And, If, Or, Plate, Range, Require, Score, Statement, Variable, descend
 from andor_compiler.graph.rewriting import bind, mentioned
 from andor_runtime.errors import Place
 
@@ -103,27 +103,34 @@ def conditions(around: Iterable[Plate | If]) -> list[Expr]:
     return [is_in(Var(name=s.counter), s.range) if isinstance(s, Plate) else s.condition for s in around]
 
 
-def hoist(item: Statement, arrays: Collection[str]) -> And | None:
-    """Moves variables out of a block that is in no plate and loops over the arrays, so that the loops can
-    be reached. Where the block does not apply, its variables are pinned to one value."""
+def hoist(item: Statement, arrays: Collection[str], fresh: Callable[[str], str]) -> And | None:
+    """Moves the choices out of a block that is in no plate and loops over the arrays, so that the loops can be
+    reached. Where the block does not apply, its variables are pinned to one value."""
     around, core = spine(item)
-    if not isinstance(core, And) or any(isinstance(outer, Plate) for outer in around):
+    if not isinstance(core, And | Or) or any(isinstance(outer, Plate) for outer in around):
         return None
-    own = {variable.name for variable in core.variables if variable.axes}
-    reads = (mentioned(s) & {*arrays} for s in descend(core) if isinstance(s, Plate) or own)
-    if not any(reads):
+    has_arrays = isinstance(core, And) and any(variable.axes for variable in core.variables)
+    if not any(mentioned(s) & {*arrays} for s in descend(core) if isinstance(s, Plate) or has_arrays):
         return None
+    if isinstance(core, Or):
+        which = Variable(name=fresh("which"), range=Range(start=ZERO, stop=Int(value=len(core.alternatives))))
+        cases = [only_if(apply("==", Var(name=which.name), k), one) for k, one in enumerate(core.alternatives)]
+        core = block(cases, core.place, [which])
     applies = conjoin(conditions(around))
     if applies == TRUE:
         return core
     pins: list[Statement] = []
     for v in core.variables:
-        if v.axes:
-            return None
-        allowed = apply("if", applies, is_in(Var(name=v.name), v.range), apply("==", Var(name=v.name), v.range.start))
-        pins.append(Require(condition=allowed, place=core.place))
+        counters = [fresh("k") for _ in v.axes]
+        value = read(v, [Var(name=counter) for counter in counters])
+        allowed = apply("if", applies, is_in(value, v.range), apply("==", value, v.range.start))
+        pins.append(everywhere(counters, v.axes, Require(condition=allowed, place=core.place)))
     declared = [v.replace(range=never_empty(v.range)) for v in core.variables]
     return block([*pins, *(enclose(around, inner) for inner in core.body)], core.place, declared)
+
+
+def read(variable: Variable, indices: Sequence[Expr]) -> Expr:
+    return Cell(name=variable.name, args=tuple(indices)) if indices else Var(name=variable.name)
 
 
 def values(span: Range) -> range | None:

@@ -6,7 +6,8 @@ from typing import Generic, TypeVar
 
 Factor = TypeVar("Factor", bound=Hashable)
 
-_MOST_STATES = 200  # The first descent is greedy; the rest of this budget looks for better.
+# The first descent is greedy, and the rest of a budget looks for better: in states, and in factors looked at.
+_MOST_STATES, _MOST_WORK = 200, 40_000
 _MOST_AT_ONCE = 8
 
 
@@ -54,7 +55,8 @@ class OrderSearch(Generic[Factor]):
         best: tuple[float, list[list[str]]] = (float("inf"), [])
         seen: dict[frozenset[str], int] = {}
         stack = [(0, list(names), list(factors), list[list[str]]())]
-        while stack and (len(seen) < _MOST_STATES or not best[1]):
+        budget = min(_MOST_STATES, _MOST_WORK // (1 + len(names) * len(factors)))
+        while stack and (len(seen) < budget or not best[1]):
             spent, left, current, steps = stack.pop()
             if spent >= min(best[0], seen.get(frozenset(left), best[0])):
                 continue

@@ -1,6 +1,7 @@
 """Makes a chart of each rule, and a clause of each of its alternatives."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.expressions import Cell, Expr, Var, variables
@@ -89,8 +90,11 @@ class RulePlanner:
         indexed_by = frozenset(Affine.of(axis.var) for axis in chart.axes)
         chart.clauses = tuple(self._eliminator.fit(c, indexed_by, s) for c, s in self._clauses(body, scope))
 
-    def choice(self, name: str, alternatives: Sequence[Statement], scope: Scope) -> Access:
+    def choice(self, name: str, alternatives: Sequence[Statement], scope: Scope, required: Sequence[Expr]) -> Access:
+        """`required` holds around the alternatives. A chart's domain cannot say what it requires of data."""
         clauses = [clause for alternative in alternatives for clause in self._clauses(alternative, scope)]
+        if self.cautious:
+            clauses = [(replace(c, conditions=(*required, *c.conditions)), inner) for c, inner in clauses]
         return self._eliminator.tabulate(name, clauses, scope)
 
     def _clauses(self, statement: Statement, scope: Scope) -> list[tuple[Clause, Scope]]:
@@ -106,7 +110,7 @@ class RulePlanner:
         operands = (*self.leaves.gather(body.terms, body.scope, statement.place), *body.operands)
         # Positions and the window of a sweep are what the recursion is over; they make no loop.
         given = body.scope.positions | {p.name for rule in self.local.values() for p in rule.parameters}
-        if has_loop(variables(*operand.indices) - given for operand in operands):
+        if scope.rule in self.setting.coupled or has_loop(variables(*o.indices) - given for o in operands):
             self.methods[scope.rule] = "junction_tree"
         clause = Clause(tuple(body.scope.boxes[name] for name in body.variables), operands, tuple(body.conditions))
-        return [(self._eliminator.eliminate(clause, body.scope), body.scope)]
+        return [(self._eliminator.eliminate(clause, body.scope, statement.place), body.scope)]

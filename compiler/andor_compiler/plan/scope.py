@@ -24,6 +24,7 @@ from andor_compiler.graph.nodes import Program, Range, SizeSource
 from andor_compiler.graph.polyhedra import Facts
 from andor_runtime.errors import Diagnostic, GrammarError, Place
 
+MOST_LOOPS = 18  # In one nest. CPython refuses more than 20.
 # What to assume about sizes that are known only at run time, when choosing between plans.
 _TYPICAL_SHARED, _TYPICAL = 20, 100
 
@@ -72,6 +73,7 @@ class Setting:
         self.faults = list(program.faults)
         self.constants = {constant.name: constant for constant in program.constants}
         self.counters: set[str] = set()  # Of the sweeps that stand for plates.
+        self.coupled: set[str] = set()  # The rules in which a sweep joins several chains, and so makes loops.
         self._serial = count()
         known: list[Expr] = []
         for size in program.sizes:
@@ -94,6 +96,13 @@ class Setting:
 
     def refuse(self, place: Place, message: str, suggestion: str = "") -> NoReturn:
         raise GrammarError([Diagnostic(place=place, message=message, suggestion=suggestion)], self.program.sources)
+
+    def refuse_width(self, rule: str, place: Place) -> NoReturn:
+        self.refuse(
+            place,
+            f"exact inference in rule `{rule}` would join more than {MOST_LOOPS} variables at once",
+            "join fewer variables in each loop of factors, or pass fewer parameters",
+        )
 
     def is_shared(self, *exprs: Expr) -> bool:
         """Whether the expressions read nothing from the example."""
