@@ -6,6 +6,7 @@ import chains
 import click
 import conll
 import letters
+import startup
 
 JOBS = {
     "conll-crf": conll.crf,
@@ -14,10 +15,15 @@ JOBS = {
     "ocr-svm": letters.structured_svm,
     "multiclass-svm": letters.multiclass_svm,
     "marginals": chains.marginals,
+    "startup": startup.waits,
 }
 
 
 def _shown(measured):
+    if measured is None:
+        return ""
+    if measured.seconds < 1e-3:
+        return f"{1e6 * measured.seconds:.3g} µs"
     time = f"{measured.seconds:.3g} s" if measured.seconds >= 1 else f"{1000 * measured.seconds:.3g} ms"
     return time + (f", {measured.megabytes:.0f} MB" if measured.megabytes else "")
 
@@ -30,8 +36,8 @@ def main(jobs, data):
     for job in jobs or JOBS:
         try:
             for row in JOBS[job](data):
-                ratio = row.theirs.seconds / row.ours.seconds
-                cells = row.job, row.peer, _shown(row.theirs), _shown(row.ours), f"{ratio:.1f}×", row.check
+                ratio = f"{row.theirs.seconds / row.ours.seconds:.1f}×" if row.theirs else ""
+                cells = row.job, row.peer, _shown(row.theirs), _shown(row.ours), ratio, row.check
                 print(f"| {' | '.join(cells)} |", flush=True)
         except (ModuleNotFoundError, FileNotFoundError) as missing:
             click.echo(f"{job} was not run: {missing}", err=True)

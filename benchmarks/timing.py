@@ -26,7 +26,7 @@ class Measured:
 class Row:
     job: str
     peer: str
-    theirs: Measured
+    theirs: Measured | None
     ours: Measured
     check: str
 

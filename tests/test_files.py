@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,3 +91,10 @@ def test_processes_share_a_cache_and_need_none(tmp_path):
     for module in folder.glob("*.py"):
         module.write_text("raise SystemExit")
     assert run(tmp_path / "cache") == [b"4.0"]
+
+
+def test_a_file_of_format_1_opens_whole():
+    model = andor.load(Path(__file__).with_name("format_1.model"))
+    assert model.log_partition([[["a"], ["名"], ["c"]]])[0] == pytest.approx(2.4313995296710353, rel=1e-12)
+    assert (model.domains["Tag"], model.metadata, len(model.history)) == ([7, "x"], {"note": "kept"}, 19)
+    assert (len(model.weights["emit"]), len(model.weights["follow"])) == (5, 3)

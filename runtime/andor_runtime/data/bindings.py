@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,11 @@ Members = Sequence[Any]
 
 def hint(name: object, known: Iterable[object]) -> str:
     """The end of a message about a name that is not among those known."""
-    names = [str(other) for other in known]
-    if close := difflib.get_close_matches(str(name), names[:1000], 1):
-        return f"; did you mean {close[0]!r}?"
-    return f"; there is {', '.join(map(repr, names[:8]))}{', …' * (len(names) > 8)}" if names else ""
+    names = {str(other): other for other in islice(known, 1000)}
+    if close := difflib.get_close_matches(str(name), names, 1):
+        return f"; did you mean {names[close[0]]!r}?"
+    shown = ", ".join(map(repr, islice(names.values(), 8)))
+    return f"; there is {shown}{', …' * (len(names) > 8)}" if names else ""
 
 
 def as_member(value: object) -> Member | None:
