@@ -1,11 +1,12 @@
 """Scores predictions against annotations. Rates are percentages."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from andor.formats.dataset import by_output
 from andor_runtime.data.annotations import UNSET, Partial
@@ -14,6 +15,7 @@ from andor_runtime.model import Model
 from andor_runtime.signature import Output
 
 _CHUNK_LABEL = re.compile(r"([BIESLU])(?:-(.+))?")
+_NDCG_DEPTH = 10
 
 
 def chunks(labels: Sequence[object]) -> set[tuple[str, int, int]]:
@@ -90,7 +92,7 @@ def _with_verdict(counts: Counter[str], is_annotated: bool) -> Counter[str]:
     return counts
 
 
-def _percent(part: int, whole: int) -> float:
+def _percent(part: float, whole: int) -> float:
     return round(100 * part / whole, 4) if whole else 0.0
 
 
@@ -135,3 +137,41 @@ def evaluate(model: Model, Y: Sequence[Any], predictions: Sequence[Any]) -> dict
         raise DataError("no example has an annotation to score against")
     by_name = {"outputs": {name: _figures(counts) for name, counts in each.items()}} if len(each) > 1 else {}
     return _figures(total) | by_name
+
+
+def _average_precision(ranks: NDArray[np.float64]) -> float:
+    places = np.flatnonzero(ranks > 0) + 1
+    return float(np.mean(np.arange(1, len(places) + 1) / places)) if len(places) else 0.0
+
+
+def _ndcg(ranks: NDArray[np.float64]) -> float:
+    top = max(ranks.max(), 0)
+    gains = np.exp2(ranks.clip(0) - top) - np.exp2(-top)  # 2^rank - 1, scaled so that large ranks do not overflow.
+    discounts = 1 / np.log2(2 + np.arange(min(len(gains), _NDCG_DEPTH)))
+    found, ideal = (order[:_NDCG_DEPTH] @ discounts for order in (gains, np.sort(gains)[::-1]))
+    return float(found / ideal) if ideal else 0.0
+
+
+def evaluate_ranking(
+    ranks: ArrayLike, scores: ArrayLike, queries: Iterable[Hashable] | None = None
+) -> dict[str, float]:
+    """MAP and NDCG@10, as means over the queries. An example is relevant if its rank is above 0, and a query with
+    none that is scores 0. Of equal scores the lower rank comes first, so the order of the examples does not matter."""
+    truth, found = np.asarray(ranks, np.float64), np.asarray(scores, np.float64)
+    labels = [None] * len(truth) if queries is None else list(queries)
+    if not len(truth) == len(found) == len(labels) > 0:
+        raise DataError("expected a rank, a score and a query for each of one or more examples")
+    members = defaultdict(list)
+    for i in np.lexsort((truth, -found)):
+        members[labels[i]].append(i)
+    orders = [truth[rows] for rows in members.values()]
+    return {
+        "examples": len(truth),
+        "queries": len(orders),
+        "map": _percent(sum(map(_average_precision, orders)), len(orders)),
+        f"ndcg@{_NDCG_DEPTH}": _percent(sum(map(_ndcg, orders)), len(orders)),
+    }
+
+
+def mean_absolute_error(ranks: ArrayLike, predictions: ArrayLike) -> float:
+    return round(float(np.abs(np.subtract(ranks, predictions)).mean()), 4)

@@ -1,4 +1,4 @@
-"""The `andorc` command. All that runs is the library's `chain`, so machine code is compiled once."""
+"""The `andorc` command. All that runs is the library's `chain` and `ranker`, so little machine code is compiled."""
 
 import gzip
 import json
@@ -9,12 +9,14 @@ from contextlib import chdir
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 import andor
 from andor.cli import main
 from andor.compiling import read_grammar
+from andor_runtime.modelfile import ModelFile
 
 GRAMMARS = Path(__file__).parent / "grammars"
 TRAINING = "the DT B-NP\ndog NN I-NP\nbarks VB O\n\na DT B-NP\ncafé NN I-NP\nopens VB O\n\ndogs NN B-NP\nbark VB O\n"
@@ -61,10 +63,16 @@ print(*model.predict([[["u"], ["v"]]])[0])
     assert subprocess.check_output([sys.executable, "-c", job], text=True) == "a b\n"
 
 
-def test_compile_takes_constants_and_says_what_it_does_not_keep():
-    result = andorc("compile", GRAMMARS / "hidden_crf.andor", "-o", ".", "-D", "States=7", "-D", "Class=yes,no")
+def test_compile_keeps_constants_domains_and_arrays():
+    andorc("compile", GRAMMARS / "hidden_crf.andor", "-o", ".", "-D", "States=7", "-D", "Class=yes,no")
     assert andor.compile("hidden_crf.py").domains["State"] == list(range(7))
-    assert "States" not in result.stderr
+    assert list(andor.compile("hidden_crf.py").domains["Class"]) == ["yes", "no"]
+    assert list(andor.compile("hidden_crf.py", Class=["a", "b", "c"]).domains["Class"]) == ["a", "b", "c"]
+    arrays = {"legal": [[1, 1, 0], [1, 1, 1], [1, 1, 1]], "bonus": [0, -np.inf, 1.5], "group": [0, 1, 1]}
+    andorc("compile", GRAMMARS / "legal_moves.andor", "-o", ".", *(f"-D{k}={json.dumps(v)}" for k, v in arrays.items()))
+    andor.compile("legal_moves.py").save("m")
+    andor.compile(GRAMMARS / "legal_moves.andor", **arrays).save("expected")
+    np.testing.assert_equal(ModelFile.read(Path("m")).arrays, ModelFile.read(Path("expected")).arrays)
 
 
 def test_constant_arrays_are_given_as_json_lists_or_files():
@@ -147,6 +155,72 @@ def test_training_stops_at_max_passes_and_keeps_the_default_template():
 
 
 @pytest.mark.parametrize(
+    ("options", "settings"),
+    [
+        ("--regularizer l1", {"regularizer": andor.L1()}),
+        ("--regularizer elastic-net", {"regularizer": andor.ElasticNet()}),
+        ("--regularizer elastic-net:0.2", {"regularizer": andor.ElasticNet(0.2)}),
+        ("--regularizer norm:1.5", {"regularizer": andor.Norm(1.5)}),
+        ("--temperature 0.5 --loss-scale 2", {"criterion": andor.Criterion(0.5, 2)}),
+        ("--criterion softmax_margin --impute", {"criterion": andor.SoftmaxMargin(impute=True)}),
+        ("--weight-key u", {"sample_weight": [3, 0.5]}),
+    ],
+)
+def test_training_options_fit_as_python_does(options, settings):
+    X, Y = [[["u"], ["v"]], [["v"], ["u"], ["u"]]], [["a", "b"], ["b", None, "a"]]
+    lines = [json.dumps({"words": x, "tag": y, "u": u}) for x, y, u in zip(X, Y, [3, 0.5], strict=True)]
+    andorc("train", "chain", "-", "-o", "m", "-C", 5, *options.split(), stdin="\n".join(lines))
+    plain, expected = (andor.compile("chain").fit(X, Y, C=5, **it).history[-1].objective for it in ({}, settings))
+    assert andor.load("m").history[-1].objective == pytest.approx(expected) != plain
+
+
+def test_an_unreachable_annotation_may_stand_for_the_nearest():
+    start = andor.compile("chain", Tag=["a", "b"])
+    start.weights["follow"] = [[0, -np.inf], [0, 0]]
+    start.save("start")
+    command = ["train", "chain", "words.jsonl", "-o", "m", "--warm-start", "start"]
+    assert "words.jsonl:1" in andorc(*command, status=1).stderr
+    assert "examples 1," in andorc(*command, "--unreachable", "skip").stderr
+    assert "examples 2," in andorc(*command, "--unreachable", "nearest").stderr
+
+
+def test_validation_stops_training_and_has_its_own_errors():
+    command = ["train", "chain", "train.txt", "-o", "m", "-C", 100, "--validation", "-"]
+    assert "validation 0" in andorc(*command, "--patience", 2, stdin=TRAINING).stderr
+    losses = [step.validation for step in andor.load("m").history]
+    assert len(losses) == losses.index(0) + 3
+    assert "<stdin>:1: expected 3 columns" in andorc(*command, stdin="a O\n", status=1).stderr
+    command[2], short = "words.jsonl", '\n\n{"words": [["u"]], "tag": []}'
+    assert "<stdin>:3: " in andorc(*command, stdin=short, status=1).stderr
+
+
+def test_a_warm_start_keeps_the_weights_and_the_template(chunker):
+    andorc("train", "chain", "train.txt", "-o", "m", "-C", 10, "--warm-start", chunker, "--max-passes", 1)
+    before, after = andor.load(chunker), andor.load("m")
+    assert after.history[0].objective == pytest.approx(before.history[-1].objective, rel=1e-4)
+    assert after.metadata == before.metadata
+    result = andorc("train", "ranker", "words.jsonl", "-o", "m", "--warm-start", chunker, status=1)
+    assert "not trained from the present text of ranker" in result.stderr
+
+
+def test_ranking_from_training_to_evaluation():
+    def lines(*rows):
+        return "\n".join(json.dumps({"x": [x], "grade": grade, "q": query}) for x, grade, query in rows)
+
+    Path("r.jsonl").write_text(lines((1, 0, "a"), (2, 1, "a"), (3, 2, "a"), (1, 0, "b"), (3, 2, "b")))
+    command = ["train", "ranker", "r.jsonl", "-o", "m", "--criterion", "ranking", "-C", 100]
+    andorc(*command, "--rank-key", "grade", "--query-key", "q", "--validation", "r.jsonl")
+    andorc(*command, "--warm-start", "m")
+    predicted = json.loads(andorc("predict", "m", "-", stdin='{"id": 7, "x": [2]}').stdout)
+    assert predicted == {"id": 7, "score": pytest.approx(2, abs=0.05), "grade": 1}
+    figures = json.loads(andorc("eval", "m", "-", stdin=lines((3, 0, 1), (2, 1, 1), (1, 0, 2), (3, 2, 2))).stdout)
+    ndcg = pytest.approx(50 * (1 + 1 / np.log2(3)), abs=1e-3)
+    assert figures == {"examples": 4, "queries": 2, "map": 75, "ndcg@10": ndcg, "mean_absolute_error": 0.5}
+    assert "<stdin>:1: `grade`: expected a" in andorc("eval", "m", "-", stdin=lines((1, "top", 1)), status=1).stderr
+    assert "predicts ranks" in andorc("predict", "m", "r.jsonl", "--given", status=2).stderr
+
+
+@pytest.mark.parametrize(
     ("command", "message"),
     [
         ("train chain absent.txt -o m", "absent.txt: No such file"),
@@ -158,6 +232,9 @@ def test_training_stops_at_max_passes_and_keeps_the_default_template():
         ("train chain train.txt -o m --format jsonl", "train.txt:1: not JSON"),
         ("train dense_chain train.txt -o m", "CoNLL columns need a grammar"),
         ("train chain - -o m", "<stdin>: there are no examples"),
+        ("train chain words.jsonl -o m --weight-key id", "words.jsonl:1: the key `id` is missing"),
+        ("train chain words.jsonl -o m --criterion ranking", "words.jsonl:1: the key `rank` is missing"),
+        ("train chain words.jsonl -o m --validation -", "<stdin>: there are no examples"),
         ("compile chain -o train.txt", "train.txt: File exists"),
         ("predict train.txt train.txt", "not a model file"),
     ],
@@ -178,7 +255,17 @@ def test_errors_name_the_line_where_the_example_starts(chunker):
     [
         ("--criterion liklihood", "did you mean 'likelihood'?"),
         ("--solver lbgfs --max-passes 2", "did you mean 'lbfgs'?"),
-        ("--unreachable ignore", "unreachable must be"),
+        ("--unreachable ignore", "'error', 'skip', 'nearest'"),
+        ("--regularizer l3", "expected l2, l1"),
+        ("--regularizer norm:0.5", "p of 1 or more"),
+        ("--regularizer elastic-net:2", "between 0 and 1"),
+        ("--temperature -1", "must be 0 or more"),
+        ("--criterion ranking --impute", "--impute does not apply"),
+        ("--query-key id", "for --criterion ranking"),
+        ("--weight-key u --format conll", "need JSON Lines"),
+        ("--patience 3", "needs --validation"),
+        ("--validation m", "would overwrite"),
+        ("--warm-start m -D Tag=a,b", "leave out -D"),
         ("-C 0", "C must be above 0"),
         ("-D Tag", "NAME=VALUE"),
         ("-D Tag=[a,b]", "not JSON"),

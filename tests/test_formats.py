@@ -8,10 +8,11 @@ from math import inf
 
 import numpy as np
 import pytest
+from sklearn.metrics import average_precision_score, ndcg_score
 
 import andor
 from andor.formats import Template, read_columns, read_jsonl
-from andor.metrics import chunks, evaluate
+from andor.metrics import chunks, evaluate, evaluate_ranking
 
 CLEAN = "The DT B-NP\ncafé NN I-NP\n# # O\n\nRun VB B-VP\n\n"
 SAVED = {
@@ -232,3 +233,24 @@ def test_figures_of_set_outputs_leave_out_what_is_unknown(forms):
     assert [each["span"][key] for key in ("accuracy", "precision", "recall", "f1")] == [25.0, 50.0, 33.3333, 40.0]
     assert (each["at"]["f1"], each["tag"]["cells"], each["flag"]["examples"]) == (100.0, 1, 0)
     assert (figures["cells"], figures["accuracy"], figures["example_accuracy"]) == (6, 50.0, 0.0)
+
+
+def test_ranking_figures_agree_with_scikit_learn():
+    generator = np.random.default_rng(0)
+    ranks, scores = generator.integers(0, 3, (4, 25)), generator.normal(size=(4, 25))
+    figures = evaluate_ranking(ranks.T.ravel(), scores.T.ravel(), "abcd" * 25)
+    assert figures["map"] == pytest.approx(100 * average_precision_score(ranks > 0, scores, average="samples"), 1e-5)
+    assert figures["ndcg@10"] == pytest.approx(100 * ndcg_score(2**ranks - 1, scores, k=10), 1e-5)
+
+
+def test_ties_and_queries_with_nothing_relevant_gain_nothing():
+    assert evaluate_ranking([1, 0], [0, 0])["map"] == evaluate_ranking([0, 1], [0, 0])["map"] == 50
+    figures = evaluate_ranking([5000, 0, 0, -1], [1, 0, 1, 0], "aabb")
+    assert (figures["map"], figures["ndcg@10"]) == (50, 50)
+
+
+@pytest.mark.parametrize("value", ['"2"', "true", "null", "NaN", "Infinity", "-1", "[1]", "9" * 400])
+def test_a_bad_number_under_a_key_names_its_line(forms, tmp_path, value):
+    (path := tmp_path / "weighted.jsonl").write_text(f'{{"x": [], "u": 2}}\n\n{{"x": [], "u": {value}}}')
+    with pytest.raises(andor.DataError, match=":3: `u`: expected a finite number of 0 or more"):
+        read_jsonl(path, forms.signature, annotated=False).numbers("u", least=0)

@@ -3,8 +3,9 @@
 import click
 
 from andor.cli.grammars import check, compile_, explain
-from andor.cli.models import evaluate, predict, train
+from andor.cli.models import evaluate, predict
 from andor.cli.reporting import ReportingGroup
+from andor.cli.training import train
 
 
 @click.group(

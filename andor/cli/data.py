@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 from pydantic import BaseModel, ValidationError
@@ -18,6 +18,7 @@ _FORMATS = {
     **dict.fromkeys([".conll", ".txt", ".tsv", ".iob", ".bio"], "conll"),
 }
 _METADATA = "conll"
+_Kept = TypeVar("_Kept", bound=BaseModel)
 
 
 class _Trained(BaseModel):
@@ -48,11 +49,12 @@ def _check_is_tagger(model: Model, name: str) -> None:
         )
 
 
-def _remembered(model: Model) -> _Trained | None:
+def remembered(model: Model, key: str, kind: type[_Kept]) -> _Kept | None:
+    """What `train` left in the model's metadata."""
     try:
-        return _Trained.model_validate(model.metadata[_METADATA]) if _METADATA in model.metadata else None
+        return kind.model_validate(model.metadata[key]) if key in model.metadata else None
     except ValidationError:
-        raise DataError(f"the model's metadata[{_METADATA!r}] is not as `andorc train` writes it") from None
+        raise DataError(f"the model's metadata[{key!r}] is not as `andorc train` writes it") from None
 
 
 @dataclass(frozen=True)
@@ -72,16 +74,23 @@ class Reader:
         raise click.UsageError(f"the extension of {path} does not tell its format; give --format jsonl or conll")
 
     def read(self, path: str, model: Model, *, fitted: bool, annotated: bool) -> JsonLines | Sentences:
-        """A model that is not `fitted` yet is given the template to remember."""
+        """The model remembers the template, if it is not `fitted` yet or one is given."""
         if self._format(path, model) == "conll":
             return self._sentences(path, model, fitted, annotated)
+        return self.records(path, model, annotated=annotated)
+
+    def records(self, path: str, model: Model, *, annotated: bool) -> JsonLines:
+        """For what only JSON Lines can hold."""
+        if self._format(path, model) == "conll":
+            raise click.UsageError(f"ranks and sample weights need JSON Lines, but {name_of(path)} is CoNLL columns")
         if self.template or self.unknown:
             raise click.UsageError(f"--template and --unknown are for CoNLL columns, but {name_of(path)} is JSON Lines")
         return read_jsonl(path, model.signature, self.encoding, annotated)
 
     def _sentences(self, path: str, model: Model, fitted: bool, annotated: bool) -> Sentences:
         _check_is_tagger(model, name_of(path))
-        trained, template = _remembered(model), Template.read(self.template) if self.template else None
+        trained = remembered(model, _METADATA, _Trained)
+        template = Template.read(self.template) if self.template else None
         if fitted and not trained and not template:
             raise click.UsageError("the model was not trained on CoNLL columns, so it needs --template")
         file = read_columns(path, self.encoding)
@@ -95,8 +104,8 @@ class Reader:
         if labelled and width < 2:
             raise DataError(f"{place}: expected a token and a label, with a blank or a tab between them")
         template = template or (Template(trained.template) if trained else Template.default(width - 1))
-        if not fitted:
-            model.metadata[_METADATA] = _Trained(template=template.lines, columns=width - 1).model_dump()
+        if not fitted or self.template:
+            model.metadata[_METADATA] = _Trained(template=template.lines, columns=width - labelled).model_dump()
         output = model.signature.outputs[0]
         Y: list[Any] = [None] * len(file.lines)
         if labelled:

@@ -9,6 +9,8 @@ from typing import Any
 from andor_runtime.errors import DataError, Error
 from andor_runtime.signature import Signature
 
+_VALIDATION = "validation: "
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -27,11 +29,15 @@ class Dataset:
             raise DataError(f"{self.name}: there are no examples")
 
     @contextmanager
-    def locating(self) -> Iterator[None]:
-        """Turns an error about "example N" into a `DataError` that names the file and the line."""
+    def locating(self, validation: "Dataset | None" = None) -> Iterator[None]:
+        """Turns an error about "example N" into a `DataError` that names the file and the line. An error
+        of a fit may be about its `validation` data instead."""
         try:
             yield
         except Error as error:
+            if validation is not None and str(error).startswith(_VALIDATION):
+                with validation.locating():
+                    raise DataError(str(error).removeprefix(_VALIDATION)) from error
             found = re.search(r"(?<!['\"])\bexample (\d+)\b", str(error))
             if not found or int(found[1]) >= len(self.lines):
                 raise

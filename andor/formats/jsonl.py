@@ -1,7 +1,8 @@
 """JSON Lines: one object for each example, with its inputs and outputs by name."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import Any
@@ -12,6 +13,8 @@ from andor_runtime.data.annotations import UNSET, Partial, bare
 from andor_runtime.data.bindings import hint
 from andor_runtime.errors import DataError
 from andor_runtime.signature import Output, Signature
+
+_LARGEST = sys.float_info.max  # JSON's integers have no limit.
 
 
 def _brief(value: object) -> str:
@@ -122,14 +125,33 @@ class JsonLines(Dataset):
     signature: Signature
     records: Sequence[dict[str, Any]]
 
-    def written(self, predictions: Iterable[Any], with_inputs: bool = False) -> Iterator[str]:
-        """A line for each prediction. It keeps the keys that the grammar does not name, such as an id."""
+    def _values(self, key: str, expected: str, is_valid: Callable[[Any], bool]) -> list[Any]:
+        for i, record in enumerate(self.records):
+            if key not in record:
+                raise DataError(f"{self.place(i)}: the key `{key}` is missing{hint(key, record)}")
+            if not is_valid(record[key]):
+                raise DataError(f"{self.place(i)}: `{key}`: expected {expected}, not {_brief(record[key])}")
+        return [record[key] for record in self.records]
+
+    def numbers(self, key: str, least: float = -inf) -> list[float]:
+        """The number that each line has under `key`, such as a rank or a sample weight."""
+        expected = "a finite number" + f" of {least} or more" * (least > -inf)
+        return self._values(key, expected, lambda it: type(it) in (int, float) and it >= least and abs(it) <= _LARGEST)
+
+    def labels(self, key: str) -> list[str | int]:
+        """The name that each line has under `key`, such as a query's."""
+        return self._values(key, "a string or an integer", lambda it: type(it) in (str, int))
+
+    def updated(self, results: Iterable[dict[str, Any]], with_inputs: bool = False) -> Iterator[str]:
+        """A line for each result. It keeps the keys that the grammar does not name, such as an id."""
         dropped = set() if with_inputs else {data.name for data in self.signature.inputs}
-        for record, prediction in zip(self.records, predictions, strict=True):
-            named = by_output(self.signature, prediction)
+        for record, result in zip(self.records, results, strict=True):
             kept = {key: value for key, value in record.items() if key not in dropped}
-            outputs = {output.name: _plain(named[output.name], output) for output in self.signature.outputs}
-            yield json.dumps(kept | outputs, ensure_ascii=False) + "\n"
+            yield json.dumps(kept | result, ensure_ascii=False) + "\n"
+
+    def written(self, predictions: Iterable[Any], with_inputs: bool = False) -> Iterator[str]:
+        named, outputs = (by_output(self.signature, prediction) for prediction in predictions), self.signature.outputs
+        return self.updated(({it.name: _plain(values[it.name], it) for it in outputs} for values in named), with_inputs)
 
 
 def read_jsonl(source: Source, signature: Signature, encoding: str = UTF8, annotated: bool = True) -> JsonLines:
