@@ -5,12 +5,14 @@ import time
 from pathlib import Path
 
 import click
+import numpy as np
 
 import andor
 from andor.formats import Template, read_columns
 from andor.metrics import evaluate
 
 TEMPLATE = Path(__file__).with_name("chunking.template")
+CRITERIA = ["likelihood", "softmax_margin", "hinge", "perceptron", "expected_loss", "ramp"]
 
 
 def _read(folder: Path, name: str) -> tuple[list, list]:
@@ -26,13 +28,29 @@ def load(folder: str | Path) -> tuple[list, list, list, list]:
     return (*_read(Path(folder), "train.txt"), *_read(Path(folder), "test.txt"))
 
 
-@click.command(help=__doc__)
+def blanked(Y: list, share: float, seed: int) -> list:
+    """The labels, each made unknown with the probability `share`."""
+    random = np.random.default_rng(seed)
+    return [[None if random.random() < share else label for label in labels] for labels in Y]
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--data", required=True, metavar="DIR", help="The folder with train.txt[.gz] and test.txt[.gz].")
-def main(data: str) -> None:
+@click.option("--criterion", default="likelihood", type=click.Choice(CRITERIA), help="What to minimise.")
+@click.option(
+    "--blank",
+    default=0.0,
+    metavar="SHARE",
+    type=click.FloatRange(0, 1, max_open=True),
+    help="Hide this share of the training labels, at random.",
+)
+@click.option("--seed", default=0, type=click.IntRange(0), help="Seeds the blanks and the solver.")
+def main(data: str, criterion: str, blank: float, seed: int) -> None:
     try:
         X_train, Y_train, X_test, Y_test = load(data)
+        Y_train = blanked(Y_train, blank, seed)
         began = time.perf_counter()
-        model = andor.compile("chain").fit(X_train, Y_train, C=0.5)
+        model = andor.compile("chain").fit(X_train, Y_train, criterion, C=0.5, seed=seed)
     except (OSError, andor.Error) as error:
         raise click.ClickException(str(error)) from None
     training = {
