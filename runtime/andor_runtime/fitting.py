@@ -26,7 +26,7 @@ from andor_runtime.learning.criteria import Criterion, OwnRisk
 from andor_runtime.learning.cutting_plane import CuttingPlane
 from andor_runtime.learning.frank_wolfe import FrankWolfe
 from andor_runtime.learning.lbfgs import LBFGS
-from andor_runtime.learning.objective import Objective, Risk, Solver
+from andor_runtime.learning.objective import Objective, Risk, Solver, check_positive
 from andor_runtime.learning.pairs import Integers
 from andor_runtime.learning.perceptron import Perceptron
 from andor_runtime.learning.problem import Pass, Progress
@@ -53,7 +53,8 @@ SOLVERS: dict[str, Callable[[], Solver]] = {
     "frank_wolfe": FrankWolfe,
     "cutting_plane": CuttingPlane,
 }
-_ASYMMETRY = 0.01  # The spread of the noise that tells hidden states apart at the start.
+_ASYMMETRY = 0.3  # The most that noise spreads the weights at the start, to tell hidden states apart.
+_SWAY = 0.25  # The most variance that it gives the hidden choices' scores, for each nat of those choices.
 
 
 def choose_criterion(choice: Any) -> Any:
@@ -182,6 +183,19 @@ class Task:
         return self.problem(examples, state.engine), examples
 
 
+def _asymmetry(problem: TrainingSet, w: Floats, random: np.random.Generator) -> Floats:
+    """Too little noise leaves a solver at the saddle where hidden states are alike. Too much, as with many or large
+    features, makes the hidden choices at random."""
+
+    def soft(at: Floats) -> float:
+        return float(problem.soft_maxima(at, 1, agreeing=True).sum())
+
+    noise, level, most = random.normal(0, _ASYMMETRY, len(w)), soft(w), _SWAY * problem.log_counts(True).sum()
+    while (variance := soft(w + noise) + soft(w - noise) - 2 * level) > most:
+        noise *= 0.9 * np.sqrt(most / variance)
+    return noise
+
+
 class Fit:
     """One fit. The model is changed only by `finish`."""
 
@@ -223,7 +237,7 @@ class Fit:
         task, problem, w, trained = self._task, self._problem, self._w, self._is_trained
         objective = task.objective(problem, self._examples)
         if problem.has_hidden and not trained:
-            w = w + random.normal(0, _ASYMMETRY, len(w))
+            w = w + _asymmetry(problem, w, random)
         w, seed = np.clip(w, objective.lower, objective.upper), int(random.integers(2**31))
         if isinstance(task.criterion, Criterion) and task.criterion.start and not trained:
             bound = replace(task, criterion=task.criterion.start).objective(problem, self._examples)
@@ -235,6 +249,7 @@ class Fit:
 
     def run(self, solver: Solver, seed: int | None, validation: Any, patience: int, progress: bool | None) -> None:
         """With validation, the weights kept are the last of those that did best on it."""
+        check_positive(patience=patience)
         fitted, validate = self.fitted, None if validation is None else self._validator(validation)
         judged, loss, least, waited = None, None, inf, 0
         bar = tqdm(desc="fit", unit="pass", disable=None if progress is None else not progress)

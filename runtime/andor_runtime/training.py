@@ -130,7 +130,7 @@ class TrainingSet:
             self._linear = value - float(features @ w), features
         offset, features = self._linear
         if not is_hidden.any():
-            return offset + float(features @ w), features
+            return offset + float(features @ w), features.copy()
         self.load(w)
         value, gradient = self._sum(query, self.examples[is_hidden], weights)
         return value + offset + float(features @ w), gradient + features

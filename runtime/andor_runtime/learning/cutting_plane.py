@@ -23,6 +23,7 @@ _TOWARDS_IMPLIED = 0.2
 _DEEP_ENOUGH = 0.3  # Of the gap, for a cut from the cache.
 _MOST_FROM_CACHE = 50  # Between passes.
 _MOST_IDLE = 30  # Solutions in which a cut has no share, before it is dropped.
+_RIDGE = 1e-13  # Of the greatest curvature: cuts may outnumber the weights.
 
 
 @helper
@@ -61,24 +62,27 @@ def _cut_from_cache(planes: Planes, factors: Any, w: Any, slope: Any) -> float:
     return value
 
 
-@entry
-def _reshare(gram: Any, heights: Any, shares: Any, enough: float) -> None:
-    """Pairwise steps on the dual's quadratic model, each to the highest cut from the one that gains the most."""
-    for _ in range(100 * len(shares)):
-        top, mixed, bottom, most = 0, 0.0, -1, 0.0
-        for j in range(len(shares)):
-            top, mixed = j if heights[j] > heights[top] else top, mixed + shares[j] * heights[j]
-        for j in range(len(shares)):
-            gain = (heights[top] - heights[j]) ** 2 / max(gram[top, top] - 2 * gram[top, j] + gram[j, j], 1e-300)
-            if shares[j] > 0 and gain > most:
-                bottom, most = j, gain
-        if heights[top] - mixed <= enough or bottom < 0:
+def _reshare(gram: Vector, heights: Vector, shares: Vector, enough: float) -> None:
+    """An active-set method on the dual's quadratic model. Its steps are Newton's, so the features' scales do not
+    slow it as they would steps between pairs of cuts."""
+    active, ridge = shares > 0, _RIDGE * gram.diagonal().max() + 1e-100
+    for _ in range(3 * len(shares)):
+        if heights.max() - shares @ heights <= enough:
             return
-        step = min(shares[bottom], most / (heights[top] - heights[bottom]))
-        shares[top] += step
-        shares[bottom] -= step
-        for j in range(len(shares)):
-            heights[j] -= step * (gram[top, j] - gram[bottom, j])
+        active[heights.argmax()] = True
+        while len(own := np.flatnonzero(active)) > 1:
+            # The first cut makes up for what the others take.
+            across = gram[own[1:]] - gram[own[0]]
+            curvature = across[:, own[1:]] - across[:, own[:1]] + ridge * np.eye(len(across))
+            taken = np.linalg.solve(curvature, heights[own[1:]] - heights[own[0]])
+            change = np.append(-taken.sum(), taken)
+            room = np.divide(shares[own], -change, out=np.full(len(own), inf), where=change < 0)
+            step = min(1, room.min())
+            shares[own] = np.maximum(shares[own] + step * change, 0)
+            heights -= step * taken @ across
+            if step == 1:
+                break
+            shares[own[room.argmin()]], active[own[room.argmin()]] = 0, False
 
 
 class _Cuts:
@@ -89,6 +93,11 @@ class _Cuts:
         self._room = np.empty((16, size))
         self.offsets, self.shares, self.idle, self.gram = np.zeros(0), np.zeros(0), np.zeros(0), np.zeros((0, 0))
         self.w, self.mixture = dual.weights(), -inf
+
+    def follow_stiffness(self) -> None:
+        implied, slopes = self._dual.implied, self._room[: len(self.shares)]
+        if self._dual.is_proximal and not np.array_equal(give := implied.give[implied.kinds], self._give):
+            self._give, self.gram = give, slopes @ (slopes * give).T
 
     def add(self, at: Vector, value: float, slope: Vector) -> None:
         keep = np.flatnonzero(self.idle <= _MOST_IDLE)
@@ -107,8 +116,9 @@ class _Cuts:
         if not count:
             self._dual.implied.pull[:] -= slope
 
-    def solve(self, enough: float) -> None:
-        """The model is exact for L2 without bounds. Otherwise it is cautious, and is set up again a few times."""
+    def solve(self, enough: float) -> bool:
+        """Whether it got close enough. The model is exact for L2 without bounds. Otherwise it is cautious, and is
+        set up again a few times."""
         slopes = self._room[: len(self.shares)]
         for tries_left in range(20, -1, -1):
             self.w = self._dual.weights()
@@ -120,6 +130,7 @@ class _Cuts:
             _reshare(self.gram, heights, self.shares, enough / 2)
             self._dual.implied.pull[:] -= (self.shares - before) @ slopes
         self.idle = np.where(self.shares > 0, 0, self.idle + 1)
+        return tries_left > 0
 
 
 @dataclass(frozen=True)
@@ -166,7 +177,7 @@ class CuttingPlane:
                     if value + slope @ (cuts.w - at) - cuts.mixture < _DEEP_ENOUGH * gap:
                         break
                 cuts.add(at, value, slope)
-                cuts.solve(0.05 * min(gap, abs(centre[1])))
+                is_solved = cuts.solve(0.05 * min(gap, abs(centre[1])))
                 gap = (
                     centre[1]
                     + dual.proximal(centre[0])
@@ -176,7 +187,10 @@ class CuttingPlane:
                 )
                 gap = max(gap, self.gap * abs(centre[1]) / 10)
                 at = centre[0] + _TOWARDS_IMPLIED * (cuts.w - centre[0])
+                if not is_solved:  # More cuts would only make it harder.
+                    break
             progress = dual.report(cuts.w, cuts.mixture, centre)
             yield progress
             if progress.converged:
                 return
+            cuts.follow_stiffness()

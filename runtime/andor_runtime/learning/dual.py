@@ -2,7 +2,8 @@
 
 Planes under the risk, mixed, give a plane `offset - pull · w`. The weights that minimise R plus that plane follow
 entry by entry, and the minimum is a lower bound on the objective. Where R is not strongly convex, a proximal term
-½ · stiffness · (w - centre)² stands in, and its centre follows the solution.
+½ · stiffness · (w - centre)² stands in, and its centre follows the solution. A stiff term makes each
+such problem easy but the centre slow, so the stiffness adapts to how long they take.
 """
 
 from math import inf
@@ -16,12 +17,14 @@ from andor_runtime.learning.objective import Objective
 from andor_runtime.learning.problem import Progress, Vector
 from andor_runtime.learning.regularizers import minimiser
 
-_STIFFNESS = 1.0
+_STIFFNESS = 1.0  # At the start, and at most.
+_QUICK, _SLOW = 2, 10  # Passes between moves of the centre.
 
 
 class Implied(NamedTuple):
     """`pull` includes the centre's. `stiffness` and `give` are by kind of weight; `give` is how far a weight can
-    move for each unit of pull. If all weights are `plain`, with one L2 and no bounds, it is how far they do."""
+    move for each unit of pull. If all weights are `plain`, with one L2 and no bounds, it is how far they do. The
+    arrays may change in `Dual.report`."""
 
     pull: Vector
     kinds: NDArray[np.int16]
@@ -55,12 +58,16 @@ class Dual:
         self.implied = Implied(np.zeros(size), kinds, table, stiffness, 1 / (curvature + stiffness), plain)
         self._stiffness, self._centre = stiffness[objective.problem.kinds], np.zeros(len(w))
         self.is_proximal = bool(self._stiffness.any())
-        self._recentre(w)
+        self._curvature, self._waited = curvature, 0
+        self._recentre(w, 1)
         self.best, self._bound = Progress(w, objective.value(w)), -inf
 
-    def _recentre(self, w: Vector) -> None:
-        self.implied.pull[self._slots] += self._stiffness * (w - self._centre)
-        self._centre = w
+    def _recentre(self, w: Vector, stiffening: float) -> None:
+        implied, before = self.implied, self._stiffness * self._centre
+        implied.stiffness[:] = np.minimum(stiffening * implied.stiffness, _STIFFNESS)
+        implied.give[:] = 1 / (self._curvature + implied.stiffness)
+        self._stiffness, self._centre, self._waited = implied.stiffness[self._objective.problem.kinds], w, 0
+        implied.pull[self._slots] += self._stiffness * w - before
 
     def weights(self) -> Vector:
         w = np.empty(len(self._slots))
@@ -78,17 +85,28 @@ class Dual:
         """After a pass: `mixture` is the mixed plane's value at the implied weights `w`, and `reached` is a point
         with its objective."""
         self.offer(*reached)
+        gap, converged = self._judge(w, mixture, reached)
+        if converged and self.implied.table[:, 0].any() and self.best.w[w == 0].any():
+            sparse = np.where(w == 0, 0, self.best.w)  # Points between iterates lose the zeros that L1 gives.
+            self.offer(sparse, self._objective.value(sparse))
+        return Progress(self.best.w, self.best.objective, gap, converged)
+
+    def _judge(self, w: Vector, mixture: float, reached: tuple[Vector, float]) -> tuple[float | None, bool]:
+        """The gap, if it is known, and whether to stop. Moves the centre when its problem is solved."""
         bound = self._objective.penalty(w) + self.proximal(w) + mixture
         enough = self._gap * abs(self.best.objective) + 1e-12
         if not self.is_proximal:
             self._bound = max(self._bound, bound)
             gap = max(0.0, self.best.objective - self._bound)
-            return Progress(self.best.w, self.best.objective, gap, gap <= enough)
+            return gap, gap <= enough
         # Without the proximal term the bound would be lower by its slope times the distance to the optimum. That
-        # distance is not known, and the size of the weights stands in for it.
-        slope = self._stiffness * (w - self._centre)
-        drift = float(np.abs(slope) @ np.maximum(np.abs(w), np.abs(w - self._centre)))
-        converged = self.best.objective - bound + self.proximal(w) + drift <= enough
-        if reached[1] + self.proximal(reached[0]) - bound <= max(drift, enough / 2):
-            self._recentre(w)
-        return Progress(self.best.w, self.best.objective, converged=converged)
+        # distance is not known, and the size of the weights stands in for it, or 1 while they are small.
+        slope = np.abs(self._stiffness * (w - self._centre))
+        size = np.maximum(np.abs(w), np.abs(w - self._centre))
+        converged = max(0, self.best.objective - bound + self.proximal(w)) + float(slope @ size.clip(1)) <= enough
+        self._waited += 1
+        if reached[1] + self.proximal(reached[0]) - bound <= max(float(slope @ size), enough / 2):
+            self._recentre(w, 0.5 if self._waited <= _QUICK else 1)
+        elif self._waited >= _SLOW:
+            self._recentre(self._centre, 2)
+        return None, converged

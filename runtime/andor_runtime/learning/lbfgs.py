@@ -12,6 +12,7 @@ from andor_runtime.learning.problem import Progress, Vector
 _SUFFICIENT_DECREASE, _STILL_STEEP = 1e-4, 0.9  # Wolfe's conditions.
 _MOST_TRIALS = 30
 _REMEMBERED = 200_000  # Entries of past steps that take little time beside a pass. More steps save passes.
+_AMONG_KINKS = 5  # Times the patience: where nothing smooths them, descent pauses and then goes on.
 _COOLING = 0.3
 _COLD_ENOUGH, _COLDEST = 100, 1e-7  # In tolerances, of what smoothing adds to the objective; and a temperature.
 
@@ -38,7 +39,8 @@ class LBFGS:
         temperature = 1.0
         smooth = None if objective.risk.is_smooth else objective.risk.smoothed(temperature)
         if smooth is None:
-            yield from self._descend(objective, w)
+            patience = self.patience * (1 if objective.risk.is_smooth else _AMONG_KINKS)
+            yield from replace(self, patience=patience)._descend(objective, w)
             return
         best = Progress(w, objective.value(w))
         while smooth:

@@ -14,14 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from andor_runtime.kernels.jit import entry, helper
-from andor_runtime.learning.objective import Objective, check_positive, has_stalled
+from andor_runtime.learning.objective import Objective, check_positive
 from andor_runtime.learning.online import MET, Trail, end_step, move, slot_kinds
 from andor_runtime.learning.problem import Progress, Vector
 from andor_runtime.learning.regularizers import minimiser
 from andor_runtime.learning.terms import Compiled, tangent
 
-_STEPS_TO_TRY = [3.0**-k for k in range(-2, 11)]
+_STEPS_TO_TRY = [3.0**-k for k in range(-7, 8)]
 _TRIAL_LENGTH = 500
+_NEARLY_NOTHING, _AS_WELL = 0.01, 0.1
 
 
 class Leader(NamedTuple):
@@ -48,7 +49,8 @@ def _steps(it: Compiled, order: Any, done: int, trail: Trail, leader: Leader, im
         factor, mass = leader.factors[order[position]], before + importance * (position + 1) / len(leader.factors)
         for k in range(count):
             slot, slope = plane.slots[k], importance * factor * plane.values[k]
-            stiffness = sqrt(leader.stiffness[slot] ** 2 + (slope / leader.step) ** 2)
+            step = leader.step / max(1.0, abs(plane.values[k]))  # A large feature needs a small weight.
+            stiffness = sqrt(leader.stiffness[slot] ** 2 + (slope / step) ** 2)
             leader.pull[slot] += (stiffness - leader.stiffness[slot]) * plane.w[slot] - slope
             leader.stiffness[slot] = stiffness
             move(trail, plane.w, slot, _follow(leader, slot, mass))
@@ -67,10 +69,11 @@ def _catch_up(leader: Leader, slots: Any, w: Any, mass: float) -> None:
 @dataclass(frozen=True)
 class SGD:
     """`step` is how far a weight's first gradient moves it; by default the best of a few short trials. Stops when
-    `patience` passes lower the objective by less than `tolerance` of itself."""
+    the objective has stayed within `tolerance` of its least for the later half of the passes, and at least
+    `patience` of them."""
 
     step: float | None = None
-    tolerance: float = 1e-4
+    tolerance: float = 2e-3
     max_passes: int = 2000
     patience: int = 10
 
@@ -93,21 +96,37 @@ class SGD:
             return trail
 
         sample = np.resize(random.permutation(count), min(_TRIAL_LENGTH, 5 * count))
-        leader = start(
-            self.step or min(_STEPS_TO_TRY, key=lambda step: run(start(step), w, sample, 1.0, 0.0).tally[MET])
-        )
-        best, mean, mass, values = Progress(w, objective.value(w)), w, 0.0, []
-        for number in counter(1):
-            trail = run(leader, w, random.permutation(count), float(number), mass)
-            mean = np.clip(mean + (trail.mean(problem) - mean) * 4 / (number + 3), objective.lower, objective.upper)
-            w, mass = problem.stored[problem.slots], mass + number
-            _catch_up(leader, problem.slots, w, mass)
-            # The mean is the steadier; but a weight that L1 has put at 0 stays near it there, not at it.
-            candidate = np.where(w == 0, 0, mean)
-            value = objective.value(candidate)
-            best = Progress(candidate, value) if value < best.objective else best
-            values.append(best.objective)
-            converged = has_stalled(values, max(self.patience, number // 4), self.tolerance)
-            yield Progress(best.w, best.objective, converged=converged)
-            if converged:
-                return
+
+        def tried() -> float:
+            """From trained weights, or near a saddle, the best trial is one that hardly moves. So trials start from
+            nearly nothing, and the longest step that does about as well as any is taken."""
+            cold = np.clip(random.normal(0, _NEARLY_NOTHING, len(w)), objective.lower, objective.upper)
+            met = {step: run(start(step), cold, sample, 1.0, 0.0).tally[MET] for step in _STEPS_TO_TRY}
+            least = min(met.values())
+            return max(step for step, value in met.items() if value <= least + _AS_WELL * abs(least))
+
+        def passes(leader: Leader, w: Vector, best: Progress) -> Iterator[Progress]:
+            mean, mass, values = w, 0.0, []
+            for number in counter(1):
+                trail = run(leader, w, random.permutation(count), float(number), mass)
+                mean = np.clip(mean + (trail.mean(problem) - mean) * 4 / (number + 3), objective.lower, objective.upper)
+                w, mass = problem.stored[problem.slots], mass + number
+                _catch_up(leader, problem.slots, w, mass)
+                # The mean is the steadier; but a weight that L1 has put at 0 stays near it there, not at it.
+                candidate = np.where(w == 0, 0, mean)
+                values.append(objective.value(candidate))
+                best = Progress(candidate, values[-1]) if values[-1] < best.objective else best
+                # Progress is slow and uneven, so a spell without a new best says little.
+                excess = max(values[-max(self.patience, number // 2) :]) - best.objective
+                converged = number >= self.patience and excess <= self.tolerance * abs(best.objective)
+                yield Progress(best.w, best.objective, converged=converged)
+
+        step, first = self.step or tried(), Progress(w, objective.value(w))
+        while True:
+            for number, progress in enumerate(passes(start(step), w, first), 1):
+                yield progress
+                if progress.converged:
+                    return
+                if progress.w is w and number >= self.patience and not self.step:
+                    break  # The steps are so long that they lose more than they find.
+            step /= 3
