@@ -5,13 +5,7 @@ import pytest
 
 import andor
 import reference
-
-TOLERANCE = 1e-9
-SENTINELS = andor.UNSET, andor.Partial
-
-
-def assert_close(found, expected, what):
-    np.testing.assert_allclose(found, expected, rtol=TOLERANCE, atol=TOLERANCE, err_msg=what)
+from lessons import SENTINELS, Lesson, assert_close
 
 
 class Trial:
@@ -83,30 +77,26 @@ class Trial:
                     self.model.predict([x])
 
     def check_given(self):
-        """Queries under annotations; and the objective, whose gradient is a difference of expected features."""
-        if not self.possible():
-            return
-        examples, annotations, everything, agreeing = map(list, zip(*self.annotated(), strict=True))
-        self.check_queries(examples, agreeing, annotations)
-        value, gradient = self.model.objective(examples, annotations, C=0.7)
-        expected = 0.7 * sum(map(reference.log_partition, everything)) - 0.7 * sum(
-            map(reference.log_partition, agreeing)
-        )
-        for weight in self.model.signature.weights:
-            w = self.weights[weight.name]
-            learned = np.isfinite(w) & (not weight.fixed)
-            slope = weight.decay * np.where(learned, w, 0)
-            expected += np.sum(slope * np.where(learned, w, 0)) / 2
-            for x, free, clamped in zip(examples, everything, agreeing, strict=True):
-                features = [self.grammar.expected_features(x, found)[weight.name] for found in (free, clamped)]
-                slope = slope + 0.7 * (features[0] - features[1]) * learned
-            assert_close(np.asarray(gradient[weight.name]), slope, f"the gradient of {weight.name}")
-        assert_close(value, expected, "the objective")
+        if self.possible():
+            examples, annotations, _, agreeing = map(list, zip(*self.annotated(), strict=True))
+            self.check_queries(examples, agreeing, annotations)
+
+    def check_learning(self, criteria, stray=False):
+        if self.possible():
+            lesson = Lesson(self, stray)
+            for criterion in criteria:
+                lesson.check_objective(criterion)
+            lesson.check_listing(criteria[-1])
 
 
 def check_case(case, seed=0):
     """With ordinary weights, with weights 300 times as large, and with some of them forbidden."""
-    for options in ({}, {"scale": 300.0}, {"forbidden": 0.15}):
+    for options, criteria, stray in (
+        ({}, [andor.Likelihood(), andor.Hinge()], False),
+        ({"scale": 300.0}, [andor.SoftmaxMargin()], False),
+        ({"forbidden": 0.15}, [andor.Criterion(0.6, 1.7)], True),
+    ):
         trial = Trial(case, seed, **options)
         trial.check_free()
         trial.check_given()
+        trial.check_learning(criteria, stray)

@@ -10,10 +10,12 @@ from .errors import Fault, RuledOut, TooMany
 from .evaluator import Alias, Local, attempt_all, spoiled
 from .values import exported
 
-Derivation = namedtuple("Derivation", "score features outputs")
+Derivation = namedtuple("Derivation", "score features outputs costs")
+# A `cost` statement as a derivation met it. Its value has to wait for an annotation.
+Cost = namedtuple("Cost", "node scope read_outputs")
 
 
-class Piece(namedtuple("Piece", "score terms cells calls faults", defaults=(0.0, (), (), (), ()))):
+class Piece(namedtuple("Piece", "score terms cells calls faults costs", defaults=(0.0, (), (), (), (), ()))):
     """Part of a derivation. Its faults count only if it ends up in a whole one."""
 
     def join(self, other):
@@ -57,7 +59,7 @@ class Enumerator:
             if index in outputs[name]:
                 raise Fault(f"{name}{list(index)} is set twice")
             outputs[name][index] = value
-        return Derivation(piece.score, {entry: c for entry, c in features.items() if c != 0}, outputs)
+        return Derivation(piece.score, {entry: c for entry, c in features.items() if c != 0}, outputs, piece.costs)
 
     def with_calls_derived(self, pieces):
         """Calls wait for the end of their rule, so that a later `require` can still stop a recursion."""
@@ -138,8 +140,8 @@ class Enumerator:
                 return [self.scored(as_affine(instance.value(node, scope)))]
             case "require", node:
                 return [Piece()] if instance.holds(node, scope) else []
-            case "cost", _:
-                return [Piece()]
+            case "cost", node:
+                return [Piece(costs=(Cost(node, scope, instance.read_outputs),))]
             case "set", name, indices, node:
                 return [Piece(cells=(self.cell(name, indices, node, scope),))]
             case "call", name, arguments:

@@ -9,6 +9,10 @@ class RuledOut(Exception):
     """The derivation being built does not exist."""
 
 
+class Unknown(Exception):
+    """A `cost` reads a cell to which the annotation gives no single value."""
+
+
 class TooMany(Exception):
     """The enumeration needs more steps than its caller allowed."""
 

@@ -4,7 +4,7 @@ from collections import namedtuple
 
 from .arithmetic import binary, builtin
 from .domains import Axis, Members, Range, Records, flat_axes
-from .errors import Fault, RuledOut
+from .errors import Fault, RuledOut, Unknown
 from .values import Array, Record, integer, number, scalars, vector_of
 
 # `chosen` marks what rules a derivation out, and is no fault, when it leads out of range.
@@ -16,6 +16,12 @@ Alias = namedtuple("Alias", "node scope")
 def spoiled(fault):
     """Stands for a name that a fault left without a value."""
     return Alias(("fault", str(fault)), {})
+
+
+def known(value):
+    if value is None:
+        raise Unknown
+    return value
 
 
 def attempt_all(action, items):
@@ -32,7 +38,7 @@ def attempt_all(action, items):
 
 
 class Evaluator:
-    """Subclasses supply `program`, `declared(name)` and `member(label)`."""
+    """Subclasses supply `program`, `truths`, `declared(name)` and `member(label)`."""
 
     def value(self, node, scope):
         match node:
@@ -45,8 +51,10 @@ class Evaluator:
                 return value
             case "binary", symbol, left, right:
                 return binary(symbol, *self.values([left, right], scope))
+            case "field", ("name", "truth"), name if name in self.truths:
+                return known(self.truths[name])
             case "index", base, indices:
-                return self.element(self.value(base, scope), indices, scope)
+                return known(self.element(self.value(base, scope), indices, scope))
             case "field", base, name:
                 return self.field(self.value(base, scope), name)
             case "choose", condition, first, second:

@@ -9,7 +9,7 @@ from .distribution import probabilities
 from .domains import labels_of, shape_of
 from .enumerator import Enumerator
 from .instance import Instance
-from .losses import OutputLoss
+from .losses import Costs, OutputLoss
 from .parser import Parser
 
 
@@ -106,8 +106,9 @@ class Grammar:
     def annotation_losses(self, example, derivations, annotation, unset=UNSET, partial=Partial):
         """The loss of each derivation against an annotation."""
         losses, allowed = self.losses(example), self.allowed(example, annotation, unset, partial)
+        costs = Costs(self.bind(example), allowed)
         return np.array(
-            [sum(losses[y].against(d.outputs[y], allowed[y]) for y in losses) for d in derivations],
+            [costs.of(d) + sum(losses[y].against(d.outputs[y], allowed[y]) for y in losses) for d in derivations],
             dtype=float,
         )
 

@@ -56,6 +56,7 @@ class Instance(Evaluator):
         self.members = {name: Members(labels or given[name]) for name, labels in program.members.items()}
         self.sizes, self.known = {}, {}
         self.read_outputs = {}  # Filled only while the root rule's own statements run.
+        self.truths = {}  # Filled only to evaluate `cost`.
         self.bind_sizes()
 
     def declared(self, name):

@@ -2,7 +2,8 @@
 
 import itertools
 
-from .domains import cells_of, labels_of
+from .domains import cells_of, filled, labels_of
+from .errors import RuledOut, Unknown
 from .evaluator import Local
 from .parser import Loss
 from .values import number
@@ -52,3 +53,25 @@ class OutputLoss:
         return sum(
             min(self.cell(index, guess.get(index), truth) for truth in truths) for index, truths in allowed.items()
         )
+
+
+class Costs:
+    """The `cost` statements of one example, against the values that an annotation allows."""
+
+    def __init__(self, instance, allowed):
+        self.instance = instance
+        for name, cells in allowed.items():
+            domain, axes = instance.output_domain(name), instance.output_axes(name)
+            values = dict(zip(labels_of(domain), domain.values, strict=True))
+            single = {index: values.get(*labels) for index, labels in cells.items() if len(labels) == 1}
+            instance.truths[name] = filled(axes, [single.get(index) for index in cells_of(axes)])
+
+    def of(self, derivation):
+        return sum(map(self.evaluate, derivation.costs))
+
+    def evaluate(self, cost):
+        self.instance.read_outputs = cost.read_outputs
+        try:
+            return float(number(self.instance.value(cost.node, cost.scope)))
+        except (Unknown, RuledOut):
+            return 0.0

@@ -30,6 +30,7 @@ class Statements(Expressions):
                 (scope.where(is_chosen=True) and 0.8, self.requirement),
                 (scope.terms and scope.key is not None and len(scope.key) < 3 and 2, self.setting),
                 (scope.where("int") and 0.5, self.alias),
+                (scope.where(is_chosen=True) and 0.25, self.costing),
             ]
             compound = [
                 (2, self.alternatives),
@@ -50,6 +51,9 @@ class Statements(Expressions):
 
     def scoring(self, scope):
         return [f"score {self.score(scope)}"], scope
+
+    def costing(self, scope):
+        return [f"cost 0.75 * ({self.condition(scope).text})"], scope
 
     def requirement(self, scope):
         return [f"require {self.condition(scope).text}"], scope
