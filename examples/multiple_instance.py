@@ -18,7 +18,8 @@ try:
 except ModuleNotFoundError:
     raise SystemExit("This example needs scikit-learn: in andor's folder, run pip install '.[examples]'") from None
 
-SETS = ("elephant", "fox", "tiger", "musk1", "musk2")
+# Each set's candidates for C. MUSK2 has by far the most instances, so a search there would take most of the run.
+SETS = dict.fromkeys(["elephant", "fox", "tiger", "musk1"], (1.0, 4.0, 16.0)) | {"musk2": (1.0,)}
 WITH_KERNEL = ("musk1", "musk2")
 LANDMARKS = 200
 INNER_FOLDS = 3
@@ -98,14 +99,13 @@ class Experiment:
 
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--data", required=True, metavar="DIR", type=Path, help="The folder with elephant.npz and the others.")
-@click.option("--set", "names", multiple=True, default=SETS, type=click.Choice(SETS), help="A set to run.")
+@click.option("--set", "names", multiple=True, default=list(SETS), type=click.Choice(SETS), help="A set to run.")
 @click.option(
     "-C",
     "candidates",
     multiple=True,
-    default=[1.0, 4.0, 16.0],
     type=click.FloatRange(0, min_open=True),
-    help="The weight of the data. Given several times, a nested cross-validation chooses.",
+    help="The weight of the data. Given several times, a nested cross-validation chooses.  [default: by set]",
 )
 @click.option("--folds", default=10, type=click.IntRange(2), help="The folds of each cross-validation.")
 @click.option("--repeats", default=2, type=click.IntRange(1), help="How many cross-validations to average.")
@@ -114,7 +114,8 @@ def main(data: Path, names: list[str], candidates: list[float], folds: int, repe
     figures = {}
     try:
         for name, (bags, labels) in {name: load(data / f"{name}.npz") for name in names}.items():
-            accuracies = Experiment(bags, labels, name in WITH_KERNEL, candidates, seed).accuracies(folds, repeats)
+            experiment = Experiment(bags, labels, name in WITH_KERNEL, candidates or SETS[name], seed)
+            accuracies = experiment.accuracies(folds, repeats)
             print("{}: MI-SVM {}, mi-SVM {}".format(name, *accuracies), flush=True)
             figures[name] = max(accuracies)
             figures |= {f"{name}_{it.__name__}": accuracy for it, accuracy in zip(LEARNERS, accuracies, strict=True)}
