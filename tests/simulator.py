@@ -202,14 +202,14 @@ def install():
 def main(arguments):
     install()
     from laws import check_case
-    from reference.cases import CASES
+    from reference.cases import CASES, UNUSUAL
     from reference.generator import random_case
 
     if arguments[0].isdigit():
         first, count = map(int, arguments)
         cases = ((seed, random_case(seed)) for seed in range(first, first + count))
     else:
-        cases = ((name, CASES[name]) for name in arguments)
+        cases = ((name, (CASES | UNUSUAL)[name]) for name in arguments)
     failures = 0
     for name, case in cases:
         try:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from laws import check_case
-from reference.cases import CASES
+from reference.cases import CASES, UNUSUAL
 from reference.generator import random_case
 
 PLANNED = [name for name in CASES if name != "field"]
@@ -38,7 +38,7 @@ def test_machine_code_for_random_grammars_matches_enumeration(seed):
 
 @pytest.mark.parametrize("part", range(4))
 def test_generated_code_matches_enumeration_and_stays_in_bounds(part):
-    simulate(*PLANNED[part::4])
+    simulate(*[*PLANNED, *UNUSUAL][part::4])
 
 
 @pytest.mark.parametrize("first", range(0, 40, 10))

@@ -131,3 +131,17 @@ add("boundary_cost", [0, 1, 2, 5], lambda rng, n: {"x": rng.normal(size=n), "sta
 add("hidden_cost", [1, 2, 3], reals("x"))
 add("knapsack", [(0, 2), (1, 0), (3, 3), (6, 5)], sack)
 add("multilabel", [0, 0, 0], lambda rng, _: {"text": feature_rows(rng)}, text=WORDS)
+
+
+# The grammars of tests/unusual try one corner of the planner each, on these declarations.
+COMMON = "input x: real[n, 2]\ninput k: int[n]\nweight u[2, 2]\nweight p[2, 2]\nweight q[3]\nweight s\n"
+
+
+def common_examples(rng):
+    return [{"x": rng.normal(size=(n, 2)), "k": rng.integers(max(n, 1), size=n)} for n in (3, 0, 1, 2)]
+
+
+UNUSUAL = {
+    path.stem: Case(COMMON + path.read_text(encoding="utf-8"), {}, common_examples)
+    for path in sorted(FOLDER.with_name("unusual").glob("*.andor"))
+}

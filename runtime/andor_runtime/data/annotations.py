@@ -95,7 +95,9 @@ class _Sets:
         self.lenient, self.words = lenient, list[int]()
 
     def code(self, members: Iterable[int]) -> int:
-        codes = [code for code in members if code >= UNSET_CODE]
+        codes = sorted({code for code in members if code >= UNSET_CODE})
+        if len(codes) == 1:
+            return codes[0]
         self.words += [len(codes), *codes]
         return UNKNOWN_CODE if UNKNOWN_CODE in codes else UNSET_CODE - (len(self.words) - len(codes))
 
