@@ -21,7 +21,7 @@ from pystruct.models import ChainCRF
 data = np.load(sys.argv[1])
 X, Y = np.split(data["x"], data["cuts"]), np.split(data["y"], data["cuts"])
 began = time.perf_counter()
-fitted = FrankWolfeSSVM(ChainCRF(), C=0.1, max_iter=100, check_dual_every=0, random_state=0)
+fitted = FrankWolfeSSVM(ChainCRF(), C=0.1, max_iter=100, random_state=0)
 fitted.fit(X, Y)
 print(json.dumps([time.perf_counter() - began, fitted.w.tolist()]))
 """

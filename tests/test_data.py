@@ -195,3 +195,14 @@ def test_cells_that_a_dict_leaves_out_are_unset_unless_it_is_partial():
         np.exp(model.log_partition(x, [given])[0]) for given in (None, andor.Partial({(0, 2): "A"}), {(0, 2): "A"})
     ]
     assert counts == pytest.approx([2 * 2**5, 2**4, 0])
+
+
+def test_every_name_has_an_id_of_its_own_however_the_vocabulary_grows():
+    awkward = ["", "\0", "a\0b", "a", "b", "\1", "\0015", 5, "5", -1, -2, 2**70, "\ud800", "名"]
+    names = awkward + [f"name {k}" for k in range(40_000)]
+    rows = [names[start : start + 7] for start in range(0, len(names), 7)]
+    model = andor.compile("chain").fit([rows[:1], rows, rows[::-1]], [["x"], ["x"] * len(rows), ["y"] * len(rows)])
+    assert model.domains["words"] == names
+    model.weights.update(emit={("x", name): k + 1 for k, name in enumerate(names)}, follow=0)
+    asked = [*awkward, "name 39999", "name 40000"]
+    assert model.log_partition([[[name]] for name in asked], temperature=0).tolist() == [*range(1, 15), len(names), 0]

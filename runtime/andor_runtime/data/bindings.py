@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from andor_runtime.data.vocabulary import Vocabulary
 from andor_runtime.errors import DataError
 from andor_runtime.signature import Bind, Box, Member, Signature, Sizes
 
@@ -53,7 +54,8 @@ class Bindings:
     assigned: frozenset[str] = frozenset()
     shapes: Mapping[str, int] = field(default_factory=dict)
     constants: Mapping[str, NDArray[Any]] = field(default_factory=dict)
-    _positions: dict[str, dict[Any, int]] = field(default_factory=dict, repr=False)
+    _positions: dict[str, dict[Any, int]] = field(default_factory=dict, init=False, repr=False)
+    _vocabularies: dict[str, Vocabulary] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def open_domains(self) -> list[str]:
@@ -67,8 +69,7 @@ class Bindings:
         return [size.member for size in self.signature.sizes if size.source == "member" and size.of == domain]
 
     def with_members(self, name: str, members: Members) -> "Bindings":
-        kept = {other: found for other, found in self._positions.items() if other != name}
-        return replace(self, members={**self.members, name: members}, _positions=kept)
+        return replace(self, members={**self.members, name: members})
 
     def without(self, names: Iterable[str]) -> "Bindings":
         """Forgets these domains, vocabularies and sizes."""
@@ -77,7 +78,7 @@ class Bindings:
         def rest(mapping: Mapping[str, Any]) -> dict[str, Any]:
             return {name: value for name, value in mapping.items() if name not in gone}
 
-        return replace(self, members=rest(self.members), shapes=rest(self.shapes), _positions=rest(self._positions))
+        return replace(self, members=rest(self.members), shapes=rest(self.shapes))
 
     def assign(self, name: str, values: Iterable[object]) -> "Bindings":
         """With the caller's members of an open domain or a vocabulary."""
@@ -121,6 +122,11 @@ class Bindings:
     def axes(self, box: Box, domains: Sequence[str | None]) -> list[Members]:
         """What the positions along each axis stand for."""
         return [self.members_of(d) if d else range(*span) for span, d in zip(box, domains, strict=False)]
+
+    def vocabulary(self, name: str) -> Vocabulary:
+        if name not in self._vocabularies:
+            self._vocabularies[name] = Vocabulary(self.members_of(name))
+        return self._vocabularies[name]
 
     def positions(self, name: str) -> dict[Any, int]:
         if name not in self._positions:

@@ -1,10 +1,9 @@
 """Reads rows of named features into compressed sparse rows."""
 
 import sys
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, count, repeat
+from itertools import chain, repeat
 from numbers import Real
 from typing import Any
 
@@ -12,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from andor_runtime.data.bindings import as_member
+from andor_runtime.data.vocabulary import Vocabulary, spell
 from andor_runtime.errors import DataError
 
+_MOST_WAITING = 10_000
 _ROW = "a list of names, a dict, or a row of a sparse matrix"
 
 
@@ -50,22 +51,28 @@ class FeatureRows:
 
 
 class FeatureReader:
-    """Collects the rows of one input. If it may `grow`, new names join a copy of the vocabulary."""
+    """Collects the rows of one input. If it is given `members` to grow, new names join them and the vocabulary."""
 
-    def __init__(self, vocabulary: dict[Any, int], grow: bool) -> None:
-        self.vocabulary = defaultdict(count(len(vocabulary)).__next__, vocabulary) if grow else vocabulary
-        self._grow, self._known = grow, len(vocabulary)
+    def __init__(self, vocabulary: Vocabulary, members: list[Any] | None) -> None:
+        self._vocabulary, self.members = vocabulary, members
         self._columns: NDArray[np.int32] = np.zeros(0, np.int32)
         self._lengths: list[int] = []
         self._ids = bytearray()  # One block of memory, which goes back to the system when it is freed.
         self._values: list[tuple[int, NDArray[np.float64]]] = []  # Those that are not all 1, and where they start.
+        self._names: list[Any] = []  # Those that wait to be looked up together.
+        self._spelled: list[bytes] = []
 
-    def _look_up(self, names: Iterable[Any], number: int) -> NDArray[np.int32]:
-        ids = map(self.vocabulary.__getitem__, names) if self._grow else map(self.vocabulary.get, names, repeat(-1))
-        try:
-            return np.fromiter(ids, np.int32, number)
-        except TypeError:
-            raise DataError(f"a feature's name must be a string or an integer; each row is {_ROW}") from None
+    def _look_up(self, names: Sequence[Any], spelled: bytes) -> NDArray[np.int32]:
+        ids = self._vocabulary.find(spelled, len(names), may_add=self.members is not None)
+        if self.members is not None:
+            greatest = np.maximum.accumulate(np.append(len(self.members) - 1, ids))
+            self.members += [as_member(names[k]) for k in np.flatnonzero(np.diff(greatest)).tolist()]
+        return ids
+
+    def _flush(self) -> None:
+        if self._names:
+            self._ids += self._look_up(self._names, b"".join(self._spelled)).data
+        self._names, self._spelled = [], []
 
     def add(self, value: Any, ndim: int) -> tuple[int, ...]:
         """Reads one example's rows, and gives their shape; it is cut short after an axis of length 0."""
@@ -86,10 +93,7 @@ class FeatureReader:
 
     def _add_rows(self, rows: Any) -> None:
         if set(map(type, rows)) <= {list, tuple}:
-            lengths = list(map(len, rows))
-            # Listing the names first brings them into the cache many at a time, which looking them up would not.
-            names = list(chain.from_iterable(rows))
-            self._append(lengths, self._look_up(names, len(names)), None)
+            self._add_names(list(map(len, rows)), list(chain.from_iterable(rows)), None)
             return
         pairs: list[tuple[Any, float]] = []
         lengths = []
@@ -108,40 +112,45 @@ class FeatureReader:
             else:
                 raise DataError(f"a row must be {_ROW}; not {_brief(row)}")
             lengths.append(len(pairs) - before)
-        keys, values = zip(*pairs, strict=True) if pairs else ((), ())
-        self._append(lengths, self._look_up(keys, len(keys)), np.array(values, np.float64))
+        names, values = zip(*pairs, strict=True) if pairs else ((), ())
+        self._add_names(lengths, names, np.array(values, np.float64))
+
+    def _add_names(self, lengths: list[int], names: Sequence[Any], values: NDArray[np.float64] | None) -> None:
+        self._note(lengths, values)
+        self._spelled.append(spell(names))
+        self._names += names
+        if len(self._names) > _MOST_WAITING:
+            self._flush()
 
     def _number_columns(self, columns: int) -> None:
         """A sparse matrix's features are named by their columns, and all of them join the vocabulary, in order."""
-        if columns > len(self._columns):
-            self._columns = self._look_up(range(columns), columns)
+        if self.members is not None and columns > len(self._columns):
+            self._flush()
+            self._columns = self._look_up(range(columns), spell(range(columns)))
 
     def _add_matrix(self, matrix: Any) -> int:
         rows = matrix.tocsr()
-        if self._grow:
+        lengths, values = np.diff(rows.indptr).tolist(), rows.data.astype(np.float64)
+        if self.members is None:
+            self._add_names(lengths, rows.indices.tolist(), values)
+        else:
             self._number_columns(rows.shape[1])
-        ids = self._columns[rows.indices] if self._grow else self._look_up(rows.indices.tolist(), rows.nnz)
-        self._append(np.diff(rows.indptr).tolist(), ids, rows.data.astype(np.float64))
+            self._flush()
+            self._note(lengths, values)
+            self._ids += self._columns[rows.indices].data
         return int(rows.shape[0])
 
-    def _append(self, lengths: list[int], ids: NDArray[np.int32], values: NDArray[np.float64] | None) -> None:
+    def _note(self, lengths: list[int], values: NDArray[np.float64] | None) -> None:
         if values is not None and not np.isfinite(values).all():
             at = int(np.argmin(np.isfinite(values)))
             row = int(np.searchsorted(np.cumsum(lengths), at, side="right"))
             raise DataError(f"a feature in row {row} has the value {values[at]}; expected a finite number")
         self._lengths += lengths
         if values is not None and (values != 1).any():
-            self._values.append((len(self._ids) // 4, values))
-        self._ids += ids.data
+            self._values.append((len(self._ids) // 4 + len(self._names), values))
 
     def finish(self) -> FeatureRows:
-        if isinstance(self.vocabulary, defaultdict):
-            self.vocabulary.default_factory = None
-            if not set(map(type, self.vocabulary)) <= {str, int}:
-                for name in self.vocabulary:
-                    if as_member(name) is None:
-                        raise DataError(f"the feature name {name!r} is neither a string nor an integer")
-                self.vocabulary = {as_member(name): i for name, i in self.vocabulary.items()}
+        self._flush()
         ends = np.zeros(len(self._lengths) + 1, np.int64)
         np.cumsum(self._lengths, out=ends[1:])
         ids = np.frombuffer(self._ids, np.int32)

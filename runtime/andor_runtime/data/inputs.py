@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from andor_runtime.data.arrays import as_numbers, entry_text, normalised, unfit
 from andor_runtime.data.bindings import Bindings, hint
 from andor_runtime.data.features import FeatureReader, FeatureRows, is_sparse
+from andor_runtime.data.vocabulary import Vocabulary
 from andor_runtime.errors import DataError
 from andor_runtime.signature import Data
 
@@ -111,10 +112,7 @@ def _features(data: Data, values: Any, reader: FeatureReader) -> Column:
     except DataError as error:
         place = f"example {len(shapes)}, " if data.ndim else ""
         raise DataError(f"{place}input `{data.name}`: {error}") from None
-    try:
-        rows = reader.finish()
-    except DataError as error:
-        raise DataError(f"input `{data.name}`: {error}") from None
+    rows = reader.finish()
     return Column(data, shapes, _starts(shapes), rows.ends, rows)
 
 
@@ -129,8 +127,9 @@ def read_inputs(
         if data.type != "features":
             columns.append(_numbers(data, values))
             continue
-        reader = FeatureReader(bindings.positions(data.name), data.name in grow)
-        columns.append(_features(data, values, reader))
-        if data.name in grow:
-            bindings = bindings.with_members(data.name, list(reader.vocabulary))
+        members = list(bindings.members_of(data.name)) if data.name in grow else None
+        vocabulary = bindings.vocabulary(data.name) if members is None else Vocabulary(members)
+        columns.append(_features(data, values, FeatureReader(vocabulary, members)))
+        if members is not None:
+            bindings = bindings.with_members(data.name, members)
     return columns, bindings

@@ -111,5 +111,6 @@ class LBFGS:
             if has_kinks:
                 change -= l1 * (np.sign(best[0]) - np.sign(w))
             curvature.add(best[3], change * free if bounded else change)
-            w, value, gradient, _ = best
+            w, value, gradient = best[:3]
+            del best, change, direction, step, slope  # Each is as long as the weights.
             values.append(value)
