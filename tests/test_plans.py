@@ -96,3 +96,9 @@ def test_generated_code_keeps_names_and_quotes_rules():
     code = andor.compile_text(CASES["parser"].source).code
     assert "#       score branch[a, b, c]" in code
     assert "Phrase[j, i + level, c]" in code
+
+
+def test_a_constraint_on_transitions_is_tabulated_once_for_all_positions():
+    case = CASES["legal_moves"]
+    tables = {array.name: array for array in andor.compile_text(case.source, **case.given).signature.arrays}
+    assert tables["follow_score"].shared

@@ -167,3 +167,15 @@ def test_a_users_own_solver():
     expected = flat(model.fit(*points()))
     np.testing.assert_allclose(flat(model.fit(*points(), solver=Descent())), expected, atol=1e-3)
     assert model.converged
+
+
+@pytest.mark.parametrize("grammar", ["svm", "multiclass_svm"])
+def test_the_default_solver_converges_on_features_of_very_different_scales(grammar):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 4))
+    Y = X @ [1, -1, 1, 1] + rng.normal(size=200) > 0
+    X = (X + 3) * [1000, 30, 1, 0.1]
+    default = andor.compile(grammar).fit(X, Y, "hinge")
+    tight = andor.compile(grammar).fit(X, Y, "hinge", andor.CuttingPlane(gap=1e-6))
+    assert default.converged
+    assert default.history[-1].objective == pytest.approx(tight.history[-1].objective, rel=2e-3)

@@ -24,7 +24,7 @@ from andor_runtime.inference.queries import Queries
 from andor_runtime.learning import criteria, rounds
 from andor_runtime.learning.criteria import Criterion, OwnRisk
 from andor_runtime.learning.cutting_plane import CuttingPlane
-from andor_runtime.learning.frank_wolfe import FrankWolfe
+from andor_runtime.learning.frank_wolfe import FrankWolfe, FrankWolfeFirst
 from andor_runtime.learning.lbfgs import LBFGS
 from andor_runtime.learning.objective import Objective, Risk, Solver, check_positive
 from andor_runtime.learning.pairs import Integers
@@ -72,7 +72,7 @@ def choose_solver(choice: Any, criterion: Any) -> Solver:
     is_hard = isinstance(criterion, Criterion) and criterion.temperature == 0
     is_perceptron = is_hard and criterion.loss_scale == 0
     if choice == "auto":
-        choice = "perceptron" if is_perceptron else "frank_wolfe" if is_hard else "lbfgs"
+        choice = "perceptron" if is_perceptron else FrankWolfeFirst() if is_hard else "lbfgs"
         choice = "cutting_plane" if isinstance(criterion, Ranking) else choice
     if isinstance(choice, str) and choice not in SOLVERS:
         raise ValueError(f"there is no solver {choice!r}{hint(choice, ['auto', *SOLVERS])}")

@@ -143,7 +143,7 @@ class Leaves:
             ways = [self.summed(term, scope)]
             used = variables(*replace(ways[0], conditions=()).expressions) | {b.name for b in ways[0].binders}
             tests = ways[0].conditions
-            used |= variables(*(c for c in tests if not can_switch(c, used, scope)))
+            used |= variables(*(c for c in tests if variables(c) & used or any(map(scope.is_label, variables(c)))))
             # An index is evaluated in every query, and what a loss reads is not always there.
             if not term.is_loss and (switched := [c for c in tests if can_switch(c, used, scope)]):
                 test = conjoin(switched)

@@ -20,6 +20,7 @@ from andor_runtime.learning.problem import Progress, Vector
 from andor_runtime.learning.terms import Compiled, Plane, tangent
 
 _MOST_PLANES = 24  # For each term. Beyond it, the two with the least shares are merged.
+_PASSES_BEFORE_CUTS, _MOST_WEIGHTS_FOR_CUTS = 100, 50_000
 _SHARE_LEFT = 0.1  # Of the gap that a pass met: what the known planes may leave.
 _WORK_PER_TERM, _WORK_PER_ENTRY, _WORK_AFTER_PASS = 8000, 8, 1.5  # In operations of inference, and in passes.
 
@@ -161,4 +162,17 @@ class FrankWolfe:
             progress = dual.report(w, mixture, (tried, objective.value(tried)))
             yield progress
             if progress.converged:
+                return
+
+
+@dataclass(frozen=True)
+class FrankWolfeFirst(FrankWolfe):
+    """What `"auto"` means at temperature 0. Steps on one example at a time crawl if the features differ much in scale.
+    Cutting planes do not, but each cut is as long as the weights; so they take over only where those are few."""
+
+    def minimise(self, objective: Objective, w: Vector, seed: int) -> Iterator[Progress]:
+        for number, progress in enumerate(super().minimise(objective, w, seed), 1):
+            yield progress
+            if number == _PASSES_BEFORE_CUTS and len(w) <= _MOST_WEIGHTS_FOR_CUTS and not progress.converged:
+                yield from CuttingPlane(self.gap, self.max_passes).minimise(objective, progress.w, seed)
                 return
