@@ -97,7 +97,7 @@ def test_check_reports_every_error_of_every_file():
         assert expected in errors
 
 
-def test_check_and_explain_compile_no_machine_code():
+def test_check_and_explain_compile_none_of_the_grammars_kernels():
     job = """
 from andor.cli import main
 main(["check", "chain"], standalone_mode=False)
@@ -106,7 +106,7 @@ main(["explain", "chain", "train.txt"], standalone_mode=False)
     printed = subprocess.check_output([sys.executable, "-c", job], env=os.environ | {"ANDOR_CACHE": "cache"})
     assert b"examples: 3;" in printed
     assert list(Path("cache").rglob("*.py"))
-    assert not list(Path("cache").rglob("*.nbc"))
+    assert not list(Path("cache").rglob("andor_*.nbc"))
 
 
 def test_explain_takes_members_from_annotations_or_options():

@@ -24,6 +24,12 @@ def library() -> list[str]:
     return sorted(entry.name for entry in files("andor_grammars").iterdir() if entry.name.endswith(".andor"))
 
 
+def _nearest(name: str) -> str:
+    """The ending that all the names share must not make them look alike."""
+    stems = [entry.removesuffix(".andor") for entry in library()]
+    return did_you_mean(name.removesuffix(".andor"), stems).replace("`?", ".andor`?")
+
+
 def resolve_on_disk(importing_file: str, name: str) -> tuple[str, str]:
     """Looks beside the importing file, then in the library. A key is no more absolute than what was typed."""
     try:
@@ -70,7 +76,7 @@ class Loader:
             key, source = self.resolve(file, name.text)
         except OSError as error:
             message = f"cannot import `{name.text}`: {error.strerror or error}"
-            self.report.add(name.place, message, did_you_mean(name.text, library()))
+            self.report.add(name.place, message, _nearest(name.text))
             self.complete = False
             return
         # The main file's key is as the caller typed it, which may not be the shortest way.
