@@ -8,6 +8,7 @@ from andor.compiling import compile, compile_text, load
 from andor_runtime.bounds import Bounds
 from andor_runtime.data.annotations import UNSET, Partial
 from andor_runtime.errors import DataError, Error, GrammarError, NoDerivation, TooLarge
+from andor_runtime.fields.options import BP, ConvexBP, Report
 from andor_runtime.inference.options import Derivation, Inference, Plan
 from andor_runtime.learning.criteria import (
     Criterion,
@@ -29,8 +30,40 @@ from andor_runtime.learning.sgd import SGD
 from andor_runtime.model import Model
 
 __all__ = [
-    "L1", "L2", "LBFGS", "SGD", "UNSET", "Bounds", "Criterion", "CuttingPlane", "DataError", "Derivation", "ElasticNet",
-    "Error", "ExpectedLoss", "FrankWolfe", "GrammarError", "Hinge", "Inference", "Likelihood", "Model", "NoDerivation",
-    "Norm", "Partial", "Perceptron", "PerceptronLoss", "Plan", "Progress", "Ramp", "Ranking", "SoftmaxMargin",
-    "TooLarge", "compile", "compile_text", "load",
+    "BP",
+    "L1",
+    "L2",
+    "LBFGS",
+    "SGD",
+    "UNSET",
+    "Bounds",
+    "ConvexBP",
+    "Criterion",
+    "CuttingPlane",
+    "DataError",
+    "Derivation",
+    "ElasticNet",
+    "Error",
+    "ExpectedLoss",
+    "FrankWolfe",
+    "GrammarError",
+    "Hinge",
+    "Inference",
+    "Likelihood",
+    "Model",
+    "NoDerivation",
+    "Norm",
+    "Partial",
+    "Perceptron",
+    "PerceptronLoss",
+    "Plan",
+    "Progress",
+    "Ramp",
+    "Ranking",
+    "Report",
+    "SoftmaxMargin",
+    "TooLarge",
+    "compile",
+    "compile_text",
+    "load",
 ]  # fmt: skip

@@ -189,10 +189,18 @@ def entry(function):
     return lambda *args: function(*map(with_attributes, args))
 
 
+def callback(function):
+    STEPS.append(lambda _: function())
+    return len(STEPS) - 1, None
+
+
 def install():
+    # The solvers of fields are the same for every grammar, so they stay machine code.
+    import andor_runtime.fields.explaining  # noqa: F401
+
     for name, contents in {
         "primitives": PRIMITIVES,
-        "jit": {"helper": with_machine_numbers, "step": step, "entry": entry},
+        "jit": {"helper": with_machine_numbers, "step": step, "entry": entry, "callback": callback},
     }.items():
         module = sys.modules[f"andor_runtime.kernels.{name}"] = ModuleType(name)
         module.__dict__.update(contents)

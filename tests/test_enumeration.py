@@ -10,8 +10,7 @@ from laws import check_case
 from reference.cases import CASES, UNUSUAL
 from reference.generator import random_case
 
-PLANNED = [name for name in CASES if name != "field"]
-IN_LANGUAGE_REFERENCE = ["chain", "hidden_crf", "parser", "segmenter", "figure", "witness"]
+IN_LANGUAGE_REFERENCE = ["chain", "hidden_crf", "parser", "segmenter", "figure", "field", "witness"]
 # Machine code for these too. They use, between them, every function of the runtime's kernels.
 UNLIKE_THEM = [
     "affine_gaps", "appliances", "chunker", "eisner", "functions", "lazy", "motif", "multilabel", "names", "padded",
@@ -38,7 +37,7 @@ def test_machine_code_for_random_grammars_matches_enumeration(seed):
 
 @pytest.mark.parametrize("part", range(4))
 def test_generated_code_matches_enumeration_and_stays_in_bounds(part):
-    simulate(*[*PLANNED, *UNUSUAL][part::4])
+    simulate(*[*CASES, *UNUSUAL][part::4])
 
 
 @pytest.mark.parametrize("first", range(0, 40, 10))

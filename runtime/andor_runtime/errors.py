@@ -71,3 +71,11 @@ class NoDerivation(Error):
 
 class TooLarge(Error):
     """Inference would need more memory than it may use."""
+
+
+def in_units(count: float) -> str:
+    for unit in ("bytes", "KiB", "MiB", "GiB", "TiB"):
+        if count < 1000 or unit == "TiB":
+            break
+        count /= 1024
+    return f"{count:.3g} {unit}"

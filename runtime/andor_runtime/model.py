@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from math import inf
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from andor_runtime.data.bindings import Bindings
 from andor_runtime.data.inputs import as_batch, length, read_inputs
 from andor_runtime.data.weights import Floats
 from andor_runtime.errors import DataError, Error
+from andor_runtime.fields.options import Report, log_approximations
 from andor_runtime.fitting import Fit, Task, choose_criterion, choose_solver
 from andor_runtime.generated import Generated, load_module
 from andor_runtime.inference.options import Derivation, Inference, Plan, describe_rules
@@ -33,6 +34,7 @@ from andor_runtime.state import State
 from andor_runtime.training import Unreachable
 
 Examples = Any  # A sequence with one item for each example.
+Result = TypeVar("Result")
 
 
 class Model:
@@ -40,7 +42,7 @@ class Model:
 
     Every query takes a sequence of examples, and gives one result for each. `given` has an annotation for each
     example, and restricts it to the derivations that agree with that. `metadata` is the caller's own, and is
-    saved with the model as JSON.
+    saved with the model as JSON. If data shapes the grammar's graph, `reports` says how the last query solved each.
     """
 
     def __init__(self, module: Generated, supplied: Mapping[str, Any] = {}) -> None:
@@ -53,6 +55,7 @@ class Model:
         self.signature = module.signature
         self.inference = Inference()
         self.metadata: dict[str, Any] = {}
+        self.reports: list[Report | None] = []
 
     @property
     def weights(self) -> Weights:
@@ -123,6 +126,12 @@ class Model:
         batch = engine.batch(columns, count)
         return Queries(engine, batch, self.inference, annotations and read_annotations(annotations, batch))
 
+    def _reported(self, queries: Queries, result: Result) -> Result:
+        if self.signature.field:
+            self.reports = [queries.batch.reports.get(i) for i in range(queries.batch.count)]
+            log_approximations(self.reports)
+        return result
+
     def _temperature(self, temperature: float | None) -> float:
         if temperature is not None and not 0 <= temperature < inf:
             raise ValueError(f"the temperature must be 0 or more, not {temperature}")
@@ -142,31 +151,32 @@ class Model:
             raise Error("a grammar with `cost` or a `loss_only` input has no least-risk decision; use decision='best'")
         by_risk = decision == "risk" or (decision == "auto" and self.signature.has_risk and self._fitted.prefers_risk)
         queries = self._queries(X, given)
-        return queries.predict(self.temperature if by_risk else None) if queries else []
+        return self._reported(queries, queries.predict(self.temperature if by_risk else None)) if queries else []
 
     def best(self, X: Examples, k: int = 1, given: Examples | None = None) -> list[list[Derivation]]:
         """The best derivation, in a list that is empty if there is none."""
         if k != 1:
             raise ValueError(f"only the best derivation is available: k must be 1, not {k}")
         queries = self._queries(X, given)
-        return queries.best() if queries else []
+        return self._reported(queries, queries.best()) if queries else []
 
     def log_partition(self, X: Examples, given: Examples | None = None, temperature: float | None = None) -> Floats:
         """T log Σ exp(s/T): the best score at T = 0, and -inf where there is no derivation."""
         temperature, queries = self._temperature(temperature), self._queries(X, given)
-        return queries.log_partition(temperature) if queries else np.zeros(0)
+        return self._reported(queries, queries.log_partition(temperature)) if queries else np.zeros(0)
 
     def marginals(self, X: Examples, given: Examples | None = None, temperature: float | None = None) -> list[Any]:
         """For each output, the probability of each cell's having each value: the output's axes, then its domain's."""
         temperature, queries = self._temperature(temperature), self._queries(X, given)
         if temperature == 0:
             raise ValueError("marginals need a temperature above 0")
-        return queries.marginals(temperature) if queries else []
+        return self._reported(queries, queries.marginals(temperature)) if queries else []
 
-    def explain(self, X: Examples) -> list[Plan]:
-        """How each example would be solved, and at what cost. No inference is run."""
-        queries = self._queries(X)
-        return queries.explain() if queries else []
+    def explain(self, X: Examples, given: Examples | None = None, temperature: float = 0) -> list[Plan]:
+        """How each example would be solved, and at what cost: by default, for its best derivation. No inference is
+        run."""
+        temperature, queries = self._temperature(temperature), self._queries(X, given)
+        return queries.explain(temperature) if queries else []
 
     def objective(
         self,

@@ -13,7 +13,7 @@ KERNEL_NAMES = (
     "exp", "exponential", "exponentiate", "fill", "finite_loss", "floor", "helper", "if_below", "integers",
     "lane_max", "lane_sum", "lanes", "list_features", "log", "loss_if_unset", "mark", "matches", "maximum",
     "minimum", "nearest", "normalise", "packed", "pick", "power_of_two", "project", "project_with_care", "ratio",
-    "reals", "scatter", "settle", "share", "sin", "size", "slot", "splat", "sqrt", "table", "temper", "times",
+    "reals", "scatter", "settle", "share", "sin", "size", "slot", "splat", "sqrt", "table", "tell", "temper", "times",
     "unscaled", "weighted",
 )  # fmt: skip
 
@@ -113,13 +113,43 @@ class Rule:
     """How a rule is solved. `nests` gives the extents of the loops of each of its contractions."""
 
     name: str
-    method: Literal["dp", "junction_tree"]
+    method: Literal["dp", "junction_tree", "per_example"]
     width: int
     order: str
     nests: Callable[[Sizes], Sequence[Sequence[int]]]
 
     def operations(self, sizes: Sizes) -> int:
         return sum(prod(max(0, extent) for extent in nest) for nest in self.nests(sizes))
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """An array of a field's variables. `extents` gives their number of values, and then the array's shape."""
+
+    name: str
+    extents: Callable[[Sizes], Sequence[int]]
+
+
+@dataclass(frozen=True)
+class Family:
+    """The factors that one statement makes. Each scores an entry of the array `table`, times one of `gain` if there
+    is that. Counts go to the table, unless it `learns_gain`. `members` has, for each cell, the position of its array
+    among the nodes, and how far each index of the table moves when the cell's value goes up by one."""
+
+    table: int
+    members: Sequence[tuple[int, Sequence[int]]]
+    gain: int | None = None
+    learns_gain: bool = False
+    symmetric: bool = False
+
+
+@dataclass(frozen=True)
+class Field:
+    """A root whose graph depends on the example's sizes, and on the inputs that it `reads`."""
+
+    nodes: Sequence[Nodes]
+    families: Sequence[Family]
+    reads: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -146,6 +176,7 @@ class Signature:
     has_cost: bool
     has_loss: bool
     kernels: Mapping[str, Sequence[Callable[..., None]]]
+    field: Field | None = None
 
     @property
     def has_risk(self) -> bool:

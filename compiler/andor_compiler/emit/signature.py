@@ -6,11 +6,12 @@ from andor_compiler.emit.expressions import ShapePrinter, Text
 from andor_compiler.emit.functions import INDENT, FunctionPrinter
 from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import subtract
-from andor_compiler.graph.expressions import Expr, Size
+from andor_compiler.graph.expressions import Expr, Read, Size, walk
 from andor_compiler.graph.nodes import Cost, Range, descend
 from andor_compiler.loops.storage import Storage
 from andor_compiler.plan.cost import rule_costs
 from andor_compiler.plan.scope import Axis
+from andor_compiler.plan.tables import Access, Field
 from andor_runtime.signature import INTERFACE
 
 
@@ -53,8 +54,29 @@ class SignaturePrinter(ShapePrinter):
         return Text(f"lambda size: {self.number(extent).code}")
 
     def _operations(self, nests: Sequence[Sequence[Expr]]) -> Text:
-        extents = ", ".join(f"[{', '.join(self.number(extent).code for extent in nest)}]" for nest in nests)
-        return Text(f"lambda size: [{extents}]")
+        return Text(f"lambda size: [{', '.join(map(self._list, nests))}]")
+
+    def _list(self, values: Iterable[Expr]) -> str:
+        return f"[{', '.join(self.number(value).code for value in values)}]"
+
+    def _field(self, field: Field, storage: Storage) -> str:
+        def number(access: Access | None) -> int | None:
+            return access and storage.buffer(access.table, "values").array.number
+
+        nodes, families = [], []
+        for array in field.nodes:
+            extents = [subtract(array.values.stop, array.values.start), *array.extents]
+            nodes.append(_call("Nodes", array.name, Text(f"lambda size: {self._list(extents)}")))
+        for it in field.families:
+            forms = list(map(Affine.of, storage.load(it.table, "values").indices))
+            members = [(member.array, [form[member.values.var] for form in forms]) for member in it.members]
+            options = {"gain": number(it.gain), "learns_gain": it.learns_gain, "symmetric": it.symmetric}
+            families.append(_call("Family", number(it.table), members, **(options if it.gain else {})))
+        read = {
+            node.name for it in field.families for e in it.expressions for node in walk(e) if isinstance(node, Read)
+        }
+        inputs = [data.name for data in storage.setting.program.inputs if data.name in read]
+        return "\n".join(_lines("spec.Field(", [_listed(nodes), _listed(families), repr(inputs)], ")"))
 
     def signature(
         self, storage: Storage, functions: FunctionPrinter, kernels: Mapping[str, Sequence[str]]
@@ -76,7 +98,7 @@ class SignaturePrinter(ShapePrinter):
             "constants": _listed(
                 _call(
                     "Data", c.name, c.type, storage.data[c.name].number, len(c.axes), _binds(c.axes),
-                    values=c.values and Text(f"[{', '.join(self.number(value).code for value in c.values)}]"),
+                    values=c.values and Text(self._list(c.values)),
                 )
                 for c in program.constants
             ),
@@ -115,5 +137,7 @@ class SignaturePrinter(ShapePrinter):
             "has_loss": repr(any(output.loss for output in program.outputs)),
             "kernels": _mapped({name: Text(f"[{', '.join(parts)}]") for name, parts in kernels.items()}),
         }  # fmt: skip
+        if plan.field:
+            fields["field"] = self._field(plan.field, storage)
         self.used.add("inf")
         return _lines("SIGNATURE = spec.Signature(", (f"{name}={text}" for name, text in fields.items()), ")")

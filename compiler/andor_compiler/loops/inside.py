@@ -77,6 +77,8 @@ class Inside(Pass):
                 elif self.semiring == "log":
                     start.append(self.fill(storage.buffer(chart, "counts"), 0))
         body = [s for stage in self.plan.stages for s in self.walk(self._fill, stage, self.everywhere)]
+        if self.plan.field:
+            return [*start, *self.twins(), *body]
         value: Value = storage.load(root.entry, "values")
         if scaled:
             value = call("unscaled", value, storage.scale(root.entry))

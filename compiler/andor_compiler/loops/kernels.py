@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from andor_compiler.loops.graphs import GraphListing
 from andor_compiler.loops.inside import Inside, Semiring
 from andor_compiler.loops.ir import Statement, when
 from andor_compiler.loops.linear import LinearPasses
@@ -24,6 +25,12 @@ def make_kernels(storage: Storage) -> list[Kernel]:
     kernels = [Kernel("scores", "Fills the leaves with scores.", linear.scores(careful=False))]
     marginals = when(WANTS_MARGINALS, linear.marginals())
     variants: list[tuple[Semiring, bool]] = [(semiring, False) for semiring in _SUMS]
+    if field := storage.plan.field:
+        variants.remove(("scaled", False))  # Its factors are handed over as logs.
+        kernels += [
+            Kernel("graph", "Lists the factors of the example's graph.", GraphListing(storage).build(field)),
+            Kernel("clear_counts", "Makes room for the factors' counts.", Outside(storage, "log", False).clear()),
+        ]
     for semiring, counted in [*variants, ("max", True), ("log", True)]:
         name, sums = semiring + "_counted" * counted, _SUMS[semiring]
         which = "the derivations that come nearest to an annotation" if counted else "derivations"

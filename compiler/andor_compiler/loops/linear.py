@@ -52,12 +52,13 @@ class LinearPasses(Builder):
             if term.operand:
                 arena: Arena = "weights" if isinstance(term.operand.table, Weights) else "values"
                 factors.append(self.storage.load(term.operand, "terms" if _is_output(term) else arena))
-            if term.is_loss:
-                factors = [Field("loss_scale"), call("finite_loss", FRAME, factors[0], Int(value=term.fault or 0))]
-            elif careful and len(factors) == 2:
-                factors = [call("weighted", *factors)]
-            if careful and term.fault is not None and not term.is_loss:
-                factors = [call("checked", FRAME, factors[0], Int(value=term.fault))]
+            if term.is_loss or term.is_finite:
+                finite = call("finite_loss", FRAME, factors[0], Int(value=term.fault or 0))
+                factors = [Field("loss_scale"), finite] if term.is_loss else [finite]
+            elif careful:
+                factors = [call("weighted", *factors)] if len(factors) == 2 else factors
+                if term.fault is not None:
+                    factors = [call("checked", FRAME, factors[0], Int(value=term.fault))]
             return self._over(table, term, self.storage.load(table.entry, "values"), factors)
 
         def fill(table: Table) -> list[Statement]:

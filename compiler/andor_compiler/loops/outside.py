@@ -31,10 +31,14 @@ def _if_wanted(table: Table, body: list[Statement]) -> list[Statement]:
 
 
 class Outside(Pass):
-    def build(self) -> list[Statement]:
+    def clear(self) -> list[Statement]:
         counted = [table for table in self.plan.tables if isinstance(table, Chart | Linear | Projection)]
-        start = self.once_if_shared(counted, lambda t: _if_wanted(t, [self.fill(self.storage.buffer(t, "counts"), 0)]))
-        start.append(Assign(self.storage.load(self.plan.tables[-1].entry, "counts"), Field("weight")))
+        return self.once_if_shared(counted, lambda t: _if_wanted(t, [self.fill(self.storage.buffer(t, "counts"), 0)]))
+
+    def build(self) -> list[Statement]:
+        """In a field, the counts have been cleared before, and the runtime has added those of the factors."""
+        root = self.storage.load(self.plan.tables[-1].entry, "counts")
+        start = [] if self.plan.field else [*self.clear(), Assign(root, Field("weight"))]
         body: list[Statement] = []
         for stage in reversed(self.plan.stages):
             self._later: list[Statement] = []

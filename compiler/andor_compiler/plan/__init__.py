@@ -3,15 +3,25 @@
 from andor_compiler.graph.nodes import Program
 from andor_compiler.plan.rules import RulePlanner
 from andor_compiler.plan.schedule import reachable, schedule
-from andor_compiler.plan.scope import Setting
+from andor_compiler.plan.scope import Setting, Unplannable
 from andor_compiler.plan.tables import Chart, Plan
 
 
 def make_plan(program: Program) -> Plan:
+    """The root is a field only if no order of elimination can be fixed for it in advance."""
+    try:
+        return _plan(program, as_field=False)
+    except Unplannable as error:
+        if error.rule != program.rules[0].name:
+            raise
+    return _plan(program, as_field=True)
+
+
+def _plan(program: Program, as_field: bool) -> Plan:
     for cautious in (False, True):
         setting = Setting(program)
         planner = RulePlanner(setting, cautious)
-        tables = reachable(planner.root())
+        tables = reachable(planner.root(as_field))
         stages = schedule([table for table in tables if isinstance(table, Chart)], setting.facts)
         if stages is not None:
             weights, outputs = planner.leaves.weights, planner.leaves.outputs

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import product
 from math import prod
+from typing import NoReturn
 
 from andor_compiler.graph.algebra import subtract, transform, unguarded
 from andor_compiler.graph.expressions import Cell, Expr, Int, Read, Var, variables
@@ -13,6 +14,8 @@ from andor_compiler.plan.chains import Chain, after
 from andor_compiler.plan.items import MOST_UNROLLED, block, clusters, hoist, items, unroll, values
 from andor_compiler.plan.scope import Scope, stem
 from andor_runtime.errors import Place
+
+_MOST_LOOPS, _MOST_CHAINS = 8, 4  # Among the root's unrolled cells. With more, its graph is planned for each example.
 
 
 class ArrayRewriter:
@@ -58,12 +61,16 @@ class ArrayRewriter:
         unrolled = [done for item in parts for done in unroll(item, gaps)]
         if found := whole() or self._sweep(arrays, [self._folded(item) for item in unrolled]):
             return found
+        return self._refuse(arrays, parts)
+
+    def _refuse(self, arrays: Sequence[Variable], parts: Sequence[Statement]) -> NoReturn:
         culprit = max(parts, key=lambda item: len({unguarded(cell) for cell in cells(item)}))
-        return self.scope.setting.refuse(
+        self.scope.setting.refuse_order(
+            self.scope.rule,
             culprit.place,
             f"the cells of `{stem(arrays[0].name).split('.')[0]}` are joined in a way that is not a chain,"
-            " and inference on grids and edge lists is not supported",
-            "join cells at fixed distances along one axis, such as `t - 1` and `t`",
+            " and only the root rule may hold grids and edge lists",
+            "move the array to the root, or join cells at fixed distances along one axis, such as `t - 1` and `t`",
         )
 
     def _sweep(self, arrays: Sequence[Variable], parts: Sequence[Statement]) -> And | None:
@@ -128,6 +135,11 @@ class ArrayRewriter:
         unrolled = [self._folded(done) for item in parts for done in unroll(item, indices)]
         if not split or not all(isinstance(index, Int) for item in unrolled for index in indices(item)):
             return None
+        if self.scope.rule == self.scope.setting.program.rules[0].name:
+            joins = {frozenset(unguarded(cell) for cell in cells(item) if cell.name in split) for item in unrolled}
+            links, is_strip = sum(len(join) - 1 for join in joins if join), any(p.axes for p in pieces.values())
+            if links >= len(pieces) + (_MOST_LOOPS, 0)[is_strip] and (not is_strip or len(pieces) > _MOST_CHAINS):
+                self._refuse(arrays, parts)
         kept = [array for array in arrays if array.name not in split]
         body = [rewrite(item, lambda expr: transform(expr, piece)) for item in unrolled]
         return block(body, self.place, [*pieces.values(), *kept])

@@ -59,7 +59,7 @@ class Planner(Protocol):
     ) -> Access: ...
 
 
-def _is_plain(statement: Statement, counters: frozenset[str] = frozenset()) -> bool:
+def is_plain(statement: Statement, counters: frozenset[str] = frozenset()) -> bool:
     """Whether the statement chooses nothing, and so is a sum of terms."""
     match statement:
         case Call() | Or() | And(variables=(_, *_)):
@@ -67,8 +67,8 @@ def _is_plain(statement: Statement, counters: frozenset[str] = frozenset()) -> b
         case Plate(range=span):
             # A range that moves with a parameter is better swept: its prefixes then share their sums.
             fixed = variables(span.start, span.stop) <= counters
-            return fixed and _is_plain(statement.body, counters | {statement.counter})
-    return all(_is_plain(child, counters) for child in children(statement))
+            return fixed and is_plain(statement.body, counters | {statement.counter})
+    return all(is_plain(child, counters) for child in children(statement))
 
 
 @dataclass
@@ -211,7 +211,7 @@ class Body:
         test = conjoin(c for c in (*safe, *conjuncts(unguarded(statement.condition))) if not facts.implies(c))
         if test == TRUE or facts.refutes(test):
             self.add(statement.then if test == TRUE else statement.otherwise)
-        elif self.when is not None or _is_plain(statement):
+        elif self.when is not None or is_plain(statement):
             self._under(conjuncts(test)).add(statement.then)
             self._under(conjuncts(negate(test))).add(statement.otherwise)
         else:
@@ -231,7 +231,7 @@ class Body:
     def _add_plate(self, plate: Plate) -> None:
         if is_guarded(plate.range.start) or is_guarded(plate.range.stop):
             plate = plate.replace(range=self._sound_range(plate.range, 0))
-        if self.when is not None or _is_plain(plate):
+        if self.when is not None or is_plain(plate):
             scope = self.scope.declare(plate.counter, plate.range, plate.place, counter=True)
             turn = Body(self.planner, scope, when=())
             turn.add(plate.body)
@@ -242,7 +242,7 @@ class Body:
         parts: dict[tuple[bool, frozenset[str]], list[Statement]] = {}
         for item in items(plate.body):
             whole = plate.replace(body=block([item], plate.place))
-            parts.setdefault((_is_plain(whole), frozenset(free_variables(whole))), []).append(item)
+            parts.setdefault((is_plain(whole), frozenset(free_variables(whole))), []).append(item)
         for (plain, _), inside in parts.items():
             part = plate.replace(body=block(inside, plate.place))
             if plain:

@@ -103,6 +103,13 @@ def conditions(around: Iterable[Plate | If]) -> list[Expr]:
     return [is_in(Var(name=s.counter), s.range) if isinstance(s, Plate) else s.condition for s in around]
 
 
+def as_choice(either: Or, fresh: Callable[[str], str]) -> And:
+    """The same alternatives, picked by a variable."""
+    which = Variable(name=fresh("which"), range=Range(start=ZERO, stop=Int(value=len(either.alternatives))))
+    cases = [only_if(apply("==", Var(name=which.name), k), one) for k, one in enumerate(either.alternatives)]
+    return block(cases, either.place, [which])
+
+
 def hoist(item: Statement, arrays: Collection[str], fresh: Callable[[str], str]) -> And | None:
     """Moves the choices out of a block that is in no plate and loops over the arrays, so that the loops can be
     reached. Where the block does not apply, its variables are pinned to one value."""
@@ -112,10 +119,7 @@ def hoist(item: Statement, arrays: Collection[str], fresh: Callable[[str], str])
     has_arrays = isinstance(core, And) and any(variable.axes for variable in core.variables)
     if not any(mentioned(s) & {*arrays} for s in descend(core) if isinstance(s, Plate) or has_arrays):
         return None
-    if isinstance(core, Or):
-        which = Variable(name=fresh("which"), range=Range(start=ZERO, stop=Int(value=len(core.alternatives))))
-        cases = [only_if(apply("==", Var(name=which.name), k), one) for k, one in enumerate(core.alternatives)]
-        core = block(cases, core.place, [which])
+    core = as_choice(core, fresh) if isinstance(core, Or) else core
     applies = conjoin(conditions(around))
     if applies == TRUE:
         return core

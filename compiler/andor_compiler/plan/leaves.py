@@ -122,10 +122,10 @@ class Leaves:
         """The term with its sum over weights hoisted into a table, which is computed once for all who use it."""
         if not term.binders or term.operand is None or isinstance(term.operand.table, Outputs):
             return term
-        access = self._tabulate(Linear, f"{term.operand.table.name}_dot", [replace(term, fault=None)], scope)
+        access = self.tabulate(Linear, f"{term.operand.table.name}_dot", [replace(term, fault=None)], scope)
         return Term(operand=access, fault=term.fault)
 
-    def _tabulate(self, kind: type[Linear], name: str, terms: Sequence[Term], scope: Scope) -> Access:
+    def tabulate(self, kind: type[Linear], name: str, terms: Sequence[Term], scope: Scope) -> Access:
         indexed_by = footprint((form for term in terms for form in _forms(term)), scope)
         it = shape(ordered(indexed_by, scope), scope)
         terms = tuple(term.rewrite(it.rewrite) for term in terms)
@@ -169,7 +169,7 @@ class Leaves:
         for group in groups:
             named = [term.operand.table for term in group.terms if term.operand]
             name = next((t.name for t in named if not isinstance(t, Outputs)), named[0].name if named else "local")
-            access = self._tabulate(Leaf, f"{name.removesuffix('_dot')}_score", group.terms, scope)
+            access = self.tabulate(Leaf, f"{name.removesuffix('_dot')}_score", group.terms, scope)
             leaves.append(access.rewrite(lambda index: tests_by_switch.get(index, index)))
         return leaves
 

@@ -16,11 +16,12 @@ from andor_compiler.graph.rewriting import free_variables
 from andor_compiler.plan.axes import shape
 from andor_compiler.plan.bodies import Body
 from andor_compiler.plan.elimination import Eliminator
-from andor_compiler.plan.items import everywhere
+from andor_compiler.plan.fields import FieldPlanner
+from andor_compiler.plan.items import block, everywhere
 from andor_compiler.plan.leaves import Leaves
 from andor_compiler.plan.order import has_loop
 from andor_compiler.plan.scope import Scope, Setting
-from andor_compiler.plan.tables import Access, Chart, Clause, Method
+from andor_compiler.plan.tables import Access, Chart, Clause, Method, Table
 
 
 class RulePlanner:
@@ -41,18 +42,22 @@ class RulePlanner:
         self._eliminator = Eliminator()
         self._carried: list[str] = []
 
-    def root(self) -> Chart:
+    def root(self, as_field: bool) -> Table:
         rule = self.setting.program.rules[0]
-        self._rules[rule.name] = rule.replace(body=self._with_outputs(rule.body))
-        chart = self.call(rule.name, (), Scope(self.setting, "", self.setting.facts)).table
+        body, scope = self._with_outputs(rule.body), Scope(self.setting, rule.name, self.setting.facts)
+        if as_field:
+            root: Table = FieldPlanner(self, scope).field(body if isinstance(body, And) else block([body], rule.place))
+            self.methods[rule.name] = "per_example"
+        else:
+            self._rules[rule.name] = rule.replace(body=body)
+            root = self.call(rule.name, (), scope).table
         while self._waiting:
             rule, waiting, scope = self._waiting.pop(0)
             self._carried = [parameter.name for parameter in rule.parameters] if self.cautious else []
             self._eliminator = Eliminator(self._carried)
             self.methods.setdefault(rule.name, "dp")
             self._fill(waiting, rule.body, scope)
-        assert isinstance(chart, Chart)
-        return chart
+        return root
 
     def _with_outputs(self, body: Statement) -> Statement:
         """Has the root set each output that it reads to the value that it chose."""

@@ -44,6 +44,12 @@ def is_fixed(expr: Expr) -> bool:
     return not contains(expr, lambda node: isinstance(node, Var | Read | Reduce))
 
 
+class Unplannable(GrammarError):
+    """No order of elimination that is fixed in advance suits the variables of this `rule`."""
+
+    rule = ""
+
+
 @dataclass(frozen=True)
 class Axis:
     """A variable and its range."""
@@ -97,8 +103,14 @@ class Setting:
     def refuse(self, place: Place, message: str, suggestion: str = "") -> NoReturn:
         raise GrammarError([Diagnostic(place=place, message=message, suggestion=suggestion)], self.program.sources)
 
+    def refuse_order(self, rule: str, place: Place, message: str, suggestion: str) -> NoReturn:
+        error = Unplannable([Diagnostic(place=place, message=message, suggestion=suggestion)], self.program.sources)
+        error.rule = rule
+        raise error
+
     def refuse_width(self, rule: str, place: Place) -> NoReturn:
-        self.refuse(
+        self.refuse_order(
+            rule,
             place,
             f"exact inference in rule `{rule}` would join more than {MOST_LOOPS} variables at once",
             "join fewer variables in each loop of factors, or pass fewer parameters",

@@ -7,6 +7,7 @@ from typing import Literal
 from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import ONE
 from andor_compiler.graph.expressions import Expr
+from andor_compiler.graph.nodes import Range
 from andor_compiler.plan.scope import Axis, Setting
 
 
@@ -50,6 +51,7 @@ class Term:
     """Σ over `binders` of `coefficient · operand`, where all the `conditions` hold.
 
     If the value is NaN or +inf, that is the `fault`. A term that `is_loss` adds to the loss, not the score.
+    In one that `is_finite`, as in a loss, -inf is a fault too, whether or not a derivation uses it.
     """
 
     coefficient: Expr = ONE
@@ -58,6 +60,7 @@ class Term:
     binders: tuple[Axis, ...] = ()
     fault: int | None = None
     is_loss: bool = False
+    is_finite: bool = False
 
     @property
     def expressions(self) -> list[Expr]:
@@ -132,6 +135,62 @@ class Chart(Table):
 
 
 @dataclass(frozen=True)
+class Nodes:
+    """An array of a field's variables."""
+
+    name: str
+    extents: tuple[Expr, ...]
+    values: Range
+
+
+@dataclass(frozen=True)
+class Member:
+    """A cell that a factor reads: the variable that stands for it, the number of its array, and its position
+    there if the conditions that it `exists` hold."""
+
+    values: Axis
+    array: int
+    position: Expr
+    exists: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Family:
+    """One factor for each value of the `counters` that meets the `conditions`. It scores an entry of `table`, times
+    that of `gain` if it has one. Only one of the two is a score, with weights and a temperature: the table, unless
+    it `learns_gain`. A `symmetric` factor has two members, which may be swapped."""
+
+    table: Access
+    gain: Access | None = None
+    learns_gain: bool = False
+    symmetric: bool = False
+    counters: tuple[Axis, ...] = ()
+    conditions: tuple[Expr, ...] = ()
+    members: tuple[Member, ...] = ()
+
+    @property
+    def accesses(self) -> list[Access]:
+        return [self.table, self.gain] if self.gain else [self.table]
+
+    @property
+    def expressions(self) -> list[Expr]:
+        """All that decides which instances there are, and what they join."""
+        cells = [expr for member in self.members for expr in (member.position, *member.exists)]
+        return [*self.conditions, *cells, *(index for access in self.accesses for index in access.indices)]
+
+
+@dataclass(eq=False, repr=False)
+class Field(Table):
+    """A root whose graph is known only with each example."""
+
+    nodes: tuple[Nodes, ...] = ()
+    families: tuple[Family, ...] = ()
+
+    def reads(self) -> Iterator[Access]:
+        return (access for family in self.families for access in family.accesses)
+
+
+@dataclass(frozen=True)
 class Sweep:
     """Recursive charts, filled level by level. An entry's level is its chart's measure."""
 
@@ -140,7 +199,7 @@ class Sweep:
 
 
 Stage = Chart | Sweep
-Method = Literal["dp", "junction_tree"]
+Method = Literal["dp", "junction_tree", "per_example"]
 
 
 @dataclass
@@ -153,3 +212,7 @@ class Plan:
     weights: dict[str, Weights]
     outputs: dict[str, Outputs]
     methods: dict[str, Method]
+
+    @property
+    def field(self) -> Field | None:
+        return root if isinstance(root := self.tables[-1], Field) else None

@@ -12,6 +12,7 @@ from andor_runtime.data.bindings import Bindings, extreme, solve_sizes
 from andor_runtime.data.inputs import Column
 from andor_runtime.data.layout import Layout, address_of
 from andor_runtime.errors import DataError
+from andor_runtime.fields.options import Report
 from andor_runtime.kernels.frame import FIRST_CELL, FIRST_ENTRY, INPUTS, LAYOUT
 
 _MOST_LAYOUTS = 4096  # That are remembered between batches.
@@ -67,6 +68,9 @@ class Batch:
     ) -> None:
         self.columns, self.count, self.bindings = columns, count, bindings
         self.bound: Any = None  # Its features, as `bound_features` last bound them.
+        self.graph_keys: dict[int, Hashable] = {}
+        self.reports: dict[int, Report] = {}
+        self.approximations = 0  # How often a field has been solved inexactly.
         extremes = _extremes(columns, bindings)
         keys = list(zip(*(c.shapes for c in columns), *extremes.values(), strict=True)) if columns else [()] * count
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
@@ -81,6 +85,12 @@ class Batch:
                 if len(known) < _MOST_LAYOUTS:
                     known[key] = layout
             self.layouts.append(layout)
+
+    def note(self, i: int, report: Report) -> None:
+        """A query may solve a field several times. If any of those is inexact, that is what is reported."""
+        self.approximations += not report.exact
+        if not report.exact or self.reports.get(i, report).exact:
+            self.reports[i] = report
 
     def layout(self, i: int) -> Layout:
         return self.layouts[self.kinds[i]]

@@ -1,8 +1,10 @@
 """Runs a query on a batch: on threads, and again with more care for the examples that need it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 from math import inf
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,20 +12,27 @@ from numpy.typing import NDArray
 from andor_runtime.data.arrays import check_constants
 from andor_runtime.data.batch import Batch
 from andor_runtime.data.inputs import Column
-from andor_runtime.data.layout import Layout
+from andor_runtime.data.layout import Layout, address_of
 from andor_runtime.data.weights import Floats, WeightStore
-from andor_runtime.errors import DataError, Diagnostic, GrammarError, Place, TooLarge
+from andor_runtime.errors import DataError, Diagnostic, GrammarError, Place, TooLarge, in_units
 from andor_runtime.generated import Generated
-from andor_runtime.inference.options import Inference, in_units
+from andor_runtime.inference.options import Inference
 from andor_runtime.inference.pipeline import Pipeline, Query, compose
 from andor_runtime.inference.threads import Shard, in_waves, shards
 from andor_runtime.inference.workspace import Workspace, bases
 from andor_runtime.kernels.driver import drive
 from andor_runtime.kernels.frame import ANY_FAULT, Status
 
+if TYPE_CHECKING:
+    from andor_runtime.inference.graphs import Graphs
+
 _LEAST_WORK = 2e6  # Operations in a shard: enough to hide the cost of handing it to a thread.
 _WORK_PER_WEIGHT = 50  # And in a shard with a gradient, enough to hide the cost of adding that up.
 _MOST_KEPT = 1 << 24  # Bytes in a workspace that is kept for the next query.
+
+
+def _nothing() -> None:
+    pass
 
 
 class Engine:
@@ -40,6 +49,24 @@ class Engine:
 
     def batch(self, columns: Sequence[Column], count: int) -> Batch:
         return Batch(columns, count, self.bindings, self._layouts)
+
+    @cached_property
+    def graphs(self) -> "Graphs":
+        from andor_runtime.inference.graphs import Graphs  # A grammar with no field never waits for these imports.
+
+        assert self.signature.field is not None
+        steps = partial(self.module.kernel, "graph", self._settings)
+        return Graphs(self.signature.field, steps, address_of(self.store.directory))
+
+    def aim(self, workspace: Workspace, query: Query, batch: Batch, inference: Inference) -> Callable[[], None]:
+        """Sets a workspace up for a query. The result must be kept meanwhile; it raises what a field's solver has."""
+        workspace.aim(query, batch)
+        if not self.signature.field:
+            return _nothing
+        from andor_runtime.inference.fieldstep import FieldStep
+
+        step = FieldStep(self.graphs, workspace.frames, workspace.arenas, batch, query, inference)
+        return partial(step.check, step.attach())
 
     def check_memory(self, batch: Batch, inference: Inference) -> int:
         """How many threads the batch's largest example leaves room for."""
@@ -72,6 +99,8 @@ class Engine:
 
     def raise_errors(self, batch: Batch, status: int, stopped: Shard, pipeline: Pipeline, inference: Inference) -> None:
         """Raises, unless the examples that stopped with this status only need slower steps."""
+        if status == Status.FAILED:  # With no exception kept, the interpreter was stopped before it could start.
+            raise KeyboardInterrupt
         if status == Status.SET_TWICE:
             raise self._set_twice(stopped[0])
         if status >= Status.BAD_LOSS:
@@ -135,13 +164,14 @@ class Engine:
         if len(examples) > 1 and (sums or threads > 1):
             parts = shards(examples, batch.work, _LEAST_WORK + sums * _WORK_PER_WEIGHT * len(self.store.values))
         workers = [self.workspace(batch) for _ in range(min(threads, len(parts)))]
-        for worker in workers:
-            worker.aim(query, batch)
+        checks = [self.aim(worker, query, batch, inference) for worker in workers]
         weights = np.ones(batch.count) if query.weights is None else query.weights
         before, after = (self.steps(pipeline), batch.rows, bases(query)), (weights, values, statuses)
         for worker in in_waves(lambda own, shard: drive(own.frames, *before, shard, *after), workers, parts):
             if sums and query.into is not None:
                 np.add(query.into, worker.gradient, out=query.into)
                 worker.gradient.fill(0)
+            for check in checks:
+                check()
         self._idle += [worker for worker in workers if 8 * worker.doubles <= _MOST_KEPT]
         return statuses

@@ -1,10 +1,14 @@
 """The choices that a caller has about inference, and what queries report."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from andor_runtime.errors import in_units
+from andor_runtime.fields.options import BP, METHODS, ConvexBP, Method
 from andor_runtime.signature import Signature, Sizes
+
+_USUAL_PASSES = 200
 
 
 def _cores() -> int:
@@ -15,22 +19,42 @@ def _cores() -> int:
 class Inference:
     """How a model runs its queries.
 
-    `memory` is the most bytes of tables that all threads together may use. Variable elimination is exact for
-    both `"dp"` and `"junction_tree"`; which of them a grammar gets follows from its loops.
+    `method` is for graphs that are shaped by data; all else is solved exactly whatever it is. With `"auto"`, a junction
+    tree may take `budget` operations for each example, or a 200th of that in training; where it would take more and no
+    graph cut applies, `fallback` is used. `memory` is the most bytes of tables that all threads together may use.
     """
 
-    method: Literal["auto", "dp", "junction_tree"] = "auto"
+    method: Literal["auto", "dp", "junction_tree", "graph_cut", "bp", "convex_bp"] | BP | ConvexBP = "auto"
     beam: None = None
     memory: int = 8 << 30
     threads: int = field(default_factory=_cores)
+    budget: float = 2e9
+    fallback: BP | ConvexBP | None = None
 
     def __post_init__(self) -> None:
-        if self.method not in ("auto", "dp", "junction_tree"):
-            raise ValueError(f"the method must be 'auto', 'dp' or 'junction_tree', not {self.method!r}")
+        names = ("auto", *METHODS, "convex_bp")
+        if self.method not in names and not isinstance(self.method, BP | ConvexBP):
+            raise ValueError(f"the method must be one of {', '.join(map(repr, names))}; not {self.method!r}")
+        if not isinstance(self.fallback, BP | ConvexBP | None):
+            raise TypeError(f"the fallback is andor.BP(…) or andor.ConvexBP(…), not {self.fallback!r}")
         if self.beam is not None:
-            raise ValueError("inference is exact: `beam` must be None")
-        if self.threads < 1 or self.memory <= 0:
-            raise ValueError("`threads` and `memory` must be above 0")
+            raise ValueError("nothing is pruned: `beam` must be None")
+        if self.threads < 1 or self.memory <= 0 or not self.budget >= 0:
+            raise ValueError("`threads` and `memory` must be above 0, and `budget` 0 or more")
+
+    @property
+    def name(self) -> str:
+        return self.method.removeprefix("convex_") if isinstance(self.method, str) else "bp"
+
+    @property
+    def propagation(self) -> BP | ConvexBP:
+        if isinstance(self.method, BP | ConvexBP):
+            return self.method
+        kind = {"bp": BP, "convex_bp": ConvexBP}.get(self.method)
+        return (self.fallback or BP()) if kind is None or isinstance(self.fallback, kind) else kind()
+
+    def for_training(self) -> "Inference":
+        return replace(self, budget=self.budget / _USUAL_PASSES)
 
 
 @dataclass(frozen=True)
@@ -41,14 +65,6 @@ class Derivation:
     outputs: Any
     exact: bool
     bound: float
-
-
-def in_units(count: float) -> str:
-    for unit in ("bytes", "KiB", "MiB", "GiB", "TiB"):
-        if count < 1000 or unit == "TiB":
-            break
-        count /= 1024
-    return f"{count:.3g} {unit}"
 
 
 def describe_rules(signature: Signature, sizes: Sizes | None = None) -> str:
@@ -62,7 +78,12 @@ def describe_rules(signature: Signature, sizes: Sizes | None = None) -> str:
     looped = [rule.name for rule in signature.rules if rule.method == "junction_tree"]
     if looped:
         lines.append(f"Factors join variables in a loop in {', '.join(looped)}, which takes a junction tree.")
-    else:
+    if signature.field:
+        root = signature.rules[0].name
+        lines.append(
+            f"Data shapes the graph of {root}, so each example gets its own method; the order is of its tables."
+        )
+    elif not looped:
         lines.append("No rule's factors join its variables in a loop, so dynamic programming is enough.")
     return "\n".join(lines)
 
@@ -72,7 +93,7 @@ class Plan:
     """How one example is solved. `operations` bounds the multiply-adds of a forward pass, sparse features
     aside. `bytes` is the size of its tables."""
 
-    method: Literal["dp", "junction_tree"]
+    method: Method
     exact: bool
     width: int
     operations: int

@@ -26,7 +26,7 @@ class OracleKeeper:
         self._engine, self._batch, self._inference = engine, batch, inference
         self._query = query = replace(query, result="listing")
         self._workspace = engine.workspace(batch)
-        self._workspace.aim(query, batch)
+        self._check = engine.aim(self._workspace, query, batch, inference)
         self._pipelines: list[Pipeline] = []
         self.oracle = Oracle(
             self._workspace.frames,
@@ -66,6 +66,7 @@ class OracleKeeper:
         """Removes what stopped the oracle, if anything did, or raises the error that it stands for."""
         k, status = self.oracle.trouble.tolist()
         self.oracle.trouble[:] = 0
+        self._check()
         if status == Status.NO_ROOM:
             self._make_room(2 * int(self.oracle.frames[MAIN]["listed"]))
         elif status:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,9 @@ from andor_runtime.data.weights import Floats
 from andor_runtime.generated import Generated
 from andor_runtime.kernels import outputs
 from andor_runtime.kernels.frame import NO_BLAME, Status
+from andor_runtime.kernels.graphs import solve_field
 from andor_runtime.kernels.jit import step
+from andor_runtime.signature import Signature
 
 # The frames. The other two work in the support arena, where they count annotated cells or the negated loss.
 MAIN, COUNTING, NEARING = range(3)
@@ -26,7 +28,9 @@ class Query:
     It is over the derivations that agree with `given` or, if `nearest`, that have the least loss against it.
     The loss is against `truth`. With `flat`, every finite score counts as 0. With `risk`, the scores are instead
     the expected loss that outputs save under those marginals. The `result` goes `into` an array: codes,
-    marginals, or the gradient, to which each example adds its own times its entry of `weights`.
+    marginals, or the gradient, to which each example adds its own times its entry of `weights`. BP starts from
+    the messages that are `kept` for an example, and leaves its own there. With `plans`, a field is not solved: an
+    outline of how it would be goes there.
     """
 
     temperature: float
@@ -40,6 +44,8 @@ class Query:
     into: NDArray[np.float64] | NDArray[np.int32] | None = None
     weights: Floats | None = None
     blame: int = NO_BLAME
+    kept: dict[int, Any] | None = None
+    plans: dict[int, Any] | None = None
 
     @property
     def pipeline(self) -> "Pipeline":
@@ -61,6 +67,11 @@ class Pipeline(NamedTuple):
     terms: Literal["", "risk", "loss"]
     result: Result
 
+    def is_counted(self, signature: Signature) -> bool:
+        """Whether it first finds the greatest support. A mask alone would let through a derivation that never sets an
+        annotated cell."""
+        return self.given == "nearest" or (self.given == "mask" and any(output.is_set for output in signature.outputs))
+
     def after(self, status: int) -> "Pipeline":
         """The slower way that an example needs, if it stopped for a suspect score or a wide spread."""
         return self._replace(careful=True) if status == Status.SUSPECT else self._replace(semiring="log")
@@ -76,22 +87,20 @@ def compose(pipeline: Pipeline, module: Generated, settings: Mapping[str, object
             steps.extend((address, frame, finishes) for address in addresses)
 
     scores = "scores_with_care" if pipeline.careful else "scores"
-    # A mask alone would let through a derivation that never sets an annotated cell.
-    counts_cells = pipeline.given == "mask" and any(output.is_set for output in module.signature.outputs)
-    if counts_cells:
-        add(outputs.clear_terms, outputs.mask, scores, "inside_max", outputs.check_count, frame=COUNTING)
-    elif pipeline.given == "nearest":
-        add(outputs.clear_terms, outputs.default_loss, "loss", scores, "inside_max", frame=NEARING)
+    is_counted, root = pipeline.is_counted(module.signature), [solve_field] * bool(module.signature.field)
+    if pipeline.given == "nearest":
+        add(outputs.clear_terms, outputs.default_loss, "loss", scores, "inside_max", *root, frame=NEARING)
+    elif is_counted:
+        add(outputs.clear_terms, outputs.mask, scores, "inside_max", *root, outputs.check_count, frame=COUNTING)
     if pipeline.given or pipeline.terms:
         add(outputs.clear_terms)
     if pipeline.terms:
         add(*(outputs.import_marginals, "risk") if pipeline.terms == "risk" else (outputs.default_loss, "loss"))
     if pipeline.given == "mask":
         add(outputs.mask)
-    variant: str = pipeline.semiring
-    if counts_cells or pipeline.given == "nearest":
-        variant = "max_counted" if variant == "max" else "log_counted"
-    add(scores, f"inside_{variant}")
+    variant = "log" if pipeline.semiring == "scaled" and (is_counted or root) else pipeline.semiring
+    variant += "_counted" * is_counted
+    add(scores, f"inside_{variant}", *["clear_counts"] * bool(root and pipeline.result), *root)
     if pipeline.result in ("decoded", "marginals"):
         add(f"outside_{variant}", outputs.decode if pipeline.result == "decoded" else outputs.export_marginals)
     elif pipeline.result:

@@ -12,6 +12,7 @@ from andor_runtime.data.annotations import Annotations, bare, codecs, write_pred
 from andor_runtime.data.batch import Batch
 from andor_runtime.data.weights import Floats
 from andor_runtime.errors import NoDerivation
+from andor_runtime.fields.options import METHODS, Method
 from andor_runtime.inference.engine import Engine
 from andor_runtime.inference.options import Derivation, Inference, Plan, describe_rules
 from andor_runtime.inference.pipeline import Query
@@ -77,18 +78,33 @@ class Queries:
         possible = np.flatnonzero(scores > -inf).tolist()
         found: list[list[Derivation]] = [[] for _ in scores]
         for i, outputs in zip(possible, write_predictions(codes, self.batch, possible), strict=True):
-            found[i].append(Derivation(float(scores[i]), outputs, True, float(scores[i])))
+            score, report = float(scores[i]), self.batch.reports.get(i)
+            exact = report is None or report.exact
+            found[i].append(
+                Derivation(score, outputs, exact, max(score, report.bound) if report and not exact else score)
+            )
         return found
 
-    def explain(self) -> list[Plan]:
+    def explain(self, temperature: float) -> list[Plan]:
         signature = self.engine.signature
-        method = max(rule.method for rule in signature.rules)
+        method: Method = "junction_tree" if any(rule.method == "junction_tree" for rule in signature.rules) else "dp"
         width = max(rule.width for rule in signature.rules)
-        plans = [
+        by_kind = [
             Plan(method, True, width, layout.operations, layout.bytes, describe_rules(signature, layout.sizes))
             for layout in self.batch.layouts
         ]
-        return [plans[kind] for kind in self.batch.kinds]
+        plans = [by_kind[kind] for kind in self.batch.kinds]
+        if not signature.field:
+            return plans
+        outlines: dict[int, Any] = {}
+        self.run(
+            Query(temperature, self.given, plans=outlines)
+        )  # The scores decide what is evidence, and if cuts apply.
+        for i, it in outlines.items():
+            own, details = plans[i], "\n".join([plans[i].details, *it.lines])
+            costs = max(own.width, it.width), own.operations + it.operations, own.bytes + it.bytes
+            plans[i] = Plan(max(own.method, it.method, key=METHODS.index), it.exact, *costs, details)
+        return plans
 
     def insist(self, values: Floats) -> None:
         """Raises for the first example that has no derivation."""

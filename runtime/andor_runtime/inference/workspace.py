@@ -27,13 +27,17 @@ class Workspace:
         lengths = dict.fromkeys(("values", "counts", "support"), doubles) | dict.fromkeys(
             ("terms", "marginals"), entries
         )
-        self._memory = aligned_zeros(sum(aligned(length + WIDEST) for length in lengths.values()))
+        memory = aligned_zeros(sum(aligned(length + WIDEST) for length in lengths.values()))
         self._gradient: Floats | None = None
         self._store = store
         self.frames = frames = np.zeros(3, FRAME)
-        at = address_of(self._memory)
+        self.arenas: dict[str, Floats] = {}
         for arena, length in lengths.items():
-            frames[arena], at = at, at + 8 * aligned(length + WIDEST)
+            self.arenas[arena], frames[arena], memory = (
+                memory[:length],
+                address_of(memory),
+                memory[aligned(length + WIDEST) :],
+            )
         frames["weights"], frames["constants"] = address_of(store.values), address_of(store.directory)
         frames["blame"] = NO_BLAME
         for frame in (frames[COUNTING], frames[NEARING]):

@@ -29,7 +29,7 @@ def _run(frames: Any, steps: Any, rows: Any, bases: Any, i: int, weight: float, 
         frame, cells = frames[k], 4 * rows[i, FIRST_CELL]
         frame.layout, frame.inputs = rows[i, LAYOUT], rows.ctypes.data + 8 * (i * rows.shape[1] + INPUTS)
         frame.given, frame.truth, frame.decoded = bases[GIVEN] + cells, bases[TRUTH] + cells, bases[DECODED] + cells
-        frame.chances = bases[CHANCES] + 8 * rows[i, FIRST_ENTRY]
+        frame.example, frame.chances = i, bases[CHANCES] + 8 * rows[i, FIRST_ENTRY]
         frame.weight, frame.fresh, frame.status, frame.offset, frame.listed = weight, fresh, 0, 0.0, 0
     for s in range(len(steps)):
         frame = frames[steps[s, FRAME_NUMBER]]

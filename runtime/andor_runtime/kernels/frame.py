@@ -18,8 +18,11 @@ _ADDRESSES = [
     "chances",  # Of this example's marginals, outside the workspace.
     "slots",  # Of the listed gradient: which entries of the weights, and what each gets.
     "credits",
+    "solver",  # Of the step that solves a field, in the interpreter.
 ]
 _INTEGERS = [
+    "example",
+    "inexact",  # Its field was solved approximately.
     "fresh",  # The tables that examples share are yet to be filled.
     "finishing",  # The last example is done, and shared tables have their final counts.
     "has_terms",
@@ -55,7 +58,8 @@ class Status(IntEnum):
     SPREAD = 3  # Scaled arithmetic would lose small entries.
     SET_TWICE = 4
     NO_ROOM = 5  # For the listed gradient.
-    BAD_LOSS = 6  # Plus the number of the fault.
+    FAILED = 6  # The solver of a field raised an exception.
+    BAD_LOSS = 7  # Plus the number of the fault.
 
 
 # `blame` is the number of the one fault that scores, or one of these.

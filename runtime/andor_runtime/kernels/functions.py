@@ -1,7 +1,7 @@
 """Functions that work alike on a double and on each lane of a vector."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
@@ -12,6 +12,7 @@ from andor_runtime.kernels.vectors import lanewise, larger
 
 _ROUNDER = 1.5 * 2**52  # Adding it leaves the nearest integer in a double's low bits.
 _EXP2_SERIES = [math.log(2) ** k / math.factorial(k) for k in range(13)]  # Off by 2e-16 at most on [-½, ½].
+_LOG_SERIES = [2 / (2 * k + 1) for k in range(10)]  # Of log((1 + s) / (1 - s)) / s in s², for |s| up to 0.172.
 _LARGEST_SHIFT = 380.0
 _ROUNDING = 1e-11
 
@@ -48,18 +49,22 @@ def _exponent_bits(builder: Any, rounded: Any) -> Any:
     return builder.shl(builder.bitcast(rounded, integers), constant(integers, 52))
 
 
+def _polynomial(builder: Any, coefficients: Sequence[float], x: Any) -> Any:
+    """Estrin's scheme: the same products as Horner's, in a much shorter chain."""
+    terms = [constant(x.type, c) for c in coefficients]
+    while len(terms) > 1:
+        pairs = [_llvm(builder, "fmuladd", b, x, a) for a, b in zip(terms[::2], terms[1::2], strict=False)]
+        terms, x = pairs + terms[len(pairs) * 2 :], builder.fmul(x, x)
+    return terms[0]
+
+
 def _exp2(builder: Any, x: Any) -> Any:
     """2^x for x up to 1023; 0 for NaN, and where the result would not be a normal number."""
     rounder = constant(x.type, _ROUNDER)
     rounded = builder.fadd(x, rounder)
     rest = builder.fsub(x, builder.fsub(rounded, rounder))
-    # Estrin's scheme: the same products as Horner's, in a much shorter chain.
-    terms, power = [constant(x.type, c) for c in _EXP2_SERIES], rest
-    while len(terms) > 1:
-        pairs = [_llvm(builder, "fmuladd", b, power, a) for a, b in zip(terms[::2], terms[1::2], strict=False)]
-        terms, power = pairs + terms[len(pairs) * 2 :], builder.fmul(power, power)
-    shift = _exponent_bits(builder, rounded)
-    result = builder.bitcast(builder.add(builder.bitcast(terms[0], shift.type), shift), x.type)
+    near, shift = _polynomial(builder, _EXP2_SERIES, rest), _exponent_bits(builder, rounded)
+    result = builder.bitcast(builder.add(builder.bitcast(near, shift.type), shift), x.type)
     return _unless(builder, builder.fcmp_unordered("<", x, constant(x.type, -1021.0)), 0, result)
 
 
@@ -80,20 +85,31 @@ def power_of_two(builder: Any, x: Any) -> Any:
     return builder.bitcast(_exponent_bits(builder, builder.fadd(x, constant(x.type, _ROUNDER + 1023))), x.type)
 
 
-@_on_lanes
-def exponent(builder: Any, x: Any) -> Any:
+def _exponent(builder: Any, x: Any) -> Any:
     """The whole part of the base-2 logarithm of a positive number."""
     integers = like(x.type, INT64)
     field = builder.lshr(builder.bitcast(x, integers), constant(integers, 52))
     return builder.sitofp(builder.sub(field, constant(integers, 1023)), x.type)
 
 
-@_on_lanes
-def inverse_power(builder: Any, x: Any) -> Any:
+def _inverse_power(builder: Any, x: Any) -> Any:
     """2^-exponent(x)."""
     integers = like(x.type, INT64)
     field = builder.and_(builder.bitcast(x, integers), constant(integers, 0x7FF << 52))
     return builder.bitcast(builder.sub(constant(integers, 0x7FE << 52), field), x.type)
+
+
+@_on_lanes
+def logarithm(builder: Any, x: Any) -> Any:
+    """The natural logarithm of a normal number, in instructions that vectorise. It is finite for 0."""
+    near = builder.fmul(x, constant(x.type, math.sqrt(2)))
+    mantissa, one = builder.fmul(x, _inverse_power(builder, near)), constant(x.type, 1)
+    odd = builder.fdiv(builder.fsub(mantissa, one), builder.fadd(mantissa, one))
+    series = builder.fmul(odd, _polynomial(builder, _LOG_SERIES, builder.fmul(odd, odd)))
+    return _llvm(builder, "fmuladd", _exponent(builder, near), constant(x.type, math.log(2)), series)
+
+
+exponent, inverse_power = _on_lanes(_exponent), _on_lanes(_inverse_power)
 
 
 @_on_lanes

@@ -1,5 +1,6 @@
 """The one place where Numba is asked to compile."""
 
+import ctypes
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,8 +23,9 @@ _configuring = threading.RLock()
 def _options(function: Callable[..., Any]) -> Iterator[dict[str, Any]]:
     """Numba reads its cache's folder from a global setting when a function is decorated."""
     folder = cache.folder()
-    if folder and function.__module__.startswith("andor_runtime.learning"):  # Solvers call into each other's files.
-        folder /= cache.package_version("learning")
+    for package in ("learning", "fields"):  # Their kernels call into each other's files.
+        if folder and function.__module__.startswith(f"andor_runtime.{package}"):
+            folder /= cache.package_version(package)
     with _configuring:
         theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
         try:
@@ -48,6 +50,12 @@ def _compiled(function: Callable[..., None]) -> Any:
 def step(function: Callable[..., None]) -> int:
     """The address of machine code for a function of one frame."""
     return int(_compiled(function).address)
+
+
+def callback(function: Callable[[], None]) -> tuple[int, object]:
+    """The address of a step that runs in the interpreter, and an object that must be kept while it is in use."""
+    wrapped = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: function())
+    return ctypes.cast(wrapped, ctypes.c_void_p).value or 0, wrapped
 
 
 def entry(function: Function) -> Function:

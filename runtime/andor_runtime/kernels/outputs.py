@@ -137,7 +137,7 @@ def export_marginals(frame: Any) -> None:
         chances[k] = minimum(marginals[k], 1.0)
     for number in range(address(frame.layout, OUTPUT_COUNT)):
         start, cells, values, is_set = _output(frame, number)
-        for cell in range(cells if is_set else 0):
+        for cell in range(cells if is_set and not frame.inexact else 0):
             uses = 0.0
             for value in range(values):
                 uses += marginals[start + cell * values + value]

@@ -25,6 +25,7 @@ from andor_runtime.kernels.lowering import (
 )
 from andor_runtime.kernels.vectors import Lanes, Vector, busy
 
+LANES = 8  # Of each entry of a table of `packs`.
 _CHECKS_BOUNDS = os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0"
 
 
@@ -50,7 +51,7 @@ def _pack(context: Any, builder: Any, it: Table, data: Any, *per_axis: Sequence[
     return cgutils.make_anonymous_struct(builder, [data, *(cgutils.pack_array(builder, part) for part in per_axis)])
 
 
-def _unpack(builder: Any, value: Any) -> tuple[Any, ...]:
+def unpack(builder: Any, value: Any) -> tuple[Any, ...]:
     """The address of the first entry, then the starts, the extents and the strides."""
     parts = (cgutils.unpack_tuple(builder, builder.extract_value(value, k)) for k in (1, 2, 3))
     return builder.extract_value(value, 0), *parts
@@ -110,10 +111,14 @@ table, packed = _opener(types.float64, "padded"), _opener(types.float64, "packed
 reals, integers, codes = (_opener(element, "exact") for element in (types.float64, types.int64, types.int32))
 
 
+def row(context: Any, builder: Any, it: Table, base: Any, count: Any) -> Any:
+    data = builder.inttoptr(base, context.get_data_type(it.element).as_pointer())
+    return _pack(context, builder, it, data, [INT64(0)], [count], [INT64(1)])
+
+
 def _span(element: Any) -> Any:
     def emit(context: Any, builder: Any, base: Any, count: Any) -> Any:
-        data = builder.inttoptr(base, context.get_data_type(element).as_pointer())
-        return _pack(context, builder, Table(1, element), data, [INT64(0)], [count], [INT64(1)])
+        return row(context, builder, Table(1, element), base, count)
 
     return primitive(lambda base, count: (Table(1, element)(types.int64, types.int64), emit))
 
@@ -122,9 +127,9 @@ def _span(element: Any) -> Any:
 doubles, words, halves, shorts = map(_span, (types.float64, types.int64, types.int32, types.uint16))
 
 
-def _locate(builder: Any, value: Any, indices: Sequence[Any], last: Any = None) -> Any:
+def locate(builder: Any, value: Any, indices: Sequence[Any], last: Any = None) -> Any:
     """The address of an entry, or of the first of a block. `last` is the index of the last busy lane."""
-    data, starts, extents, strides = _unpack(builder, value)
+    data, starts, extents, strides = unpack(builder, value)
     offset = INT64(0)
     for k, index in enumerate(indices):
         step = builder.sub(index, starts[k])
@@ -142,12 +147,14 @@ def _locate(builder: Any, value: Any, indices: Sequence[Any], last: Any = None) 
 def _entry(builder: Any, it: Table, key: Any, value: Any, index: Any) -> tuple[Any, Any, Any]:
     """The address that an index picks; or if it has lanes, that of each piece, its first, and how many are left."""
     kinds, indices = ([key], [index]) if it.ndim == 1 else (list(key), cgutils.unpack_tuple(builder, index))
-    if not isinstance(kinds[-1], Lanes):
-        return _locate(builder, value, indices), None, None
-    vector = Vector(kinds[-1].lanes)
-    first, left = cgutils.unpack_tuple(builder, indices[-1], 2)
+    if it.kind == "packs":
+        vector, first, left = Vector(LANES), builder.mul(index, INT64(LANES)), INT64(LANES)
+    elif isinstance(kinds[-1], Lanes):
+        vector, (first, left) = Vector(kinds[-1].lanes), cgutils.unpack_tuple(builder, indices[-1], 2)
+    else:
+        return locate(builder, value, indices), None, None
     used = builder.select(builder.icmp_signed("<", left, INT64(vector.lanes)), left, INT64(vector.lanes))
-    at = _locate(builder, value, [*indices[:-1], first], builder.add(first, builder.sub(used, INT64(1))))
+    at = locate(builder, value, [*indices[:-1], first], builder.add(first, builder.sub(used, INT64(1))))
     return [builder.bitcast(builder.gep(at, [INT64(k)]), vector.piece.as_pointer()) for k in vector.firsts], first, left
 
 
@@ -155,7 +162,9 @@ def _key(it: Table, key: Any) -> tuple[Any, Any]:
     """The type that an index is converted to, and the type of what it picks."""
     kinds = [kind if isinstance(kind, Lanes) else types.int64 for kind in (key if it.ndim > 1 else [key])]
     scalar = types.float64 if it.element == types.float64 else types.int64
-    picked = Vector(kinds[-1].lanes) if isinstance(kinds[-1], Lanes) else scalar
+    picked = (
+        Vector(kinds[-1].lanes) if isinstance(kinds[-1], Lanes) else Vector(LANES) if it.kind == "packs" else scalar
+    )
     return types.BaseTuple.from_types(kinds) if it.ndim > 1 else kinds[0], picked
 
 
@@ -181,7 +190,7 @@ def _get(it: Any, key: Any) -> Any:
 
 def _padding(builder: Any, value: Any, stop: Any) -> Any:
     """How many entries of padding follow, if a loop stops at the end of a row."""
-    _, starts, extents, _ = _unpack(builder, value)
+    _, starts, extents, _ = unpack(builder, value)
     at_end = builder.icmp_signed("==", stop, builder.add(starts[-1], extents[-1]))
     return builder.select(at_end, builder.sub(_pitch(builder, extents[-1]), extents[-1]), INT64(0))
 
@@ -206,6 +215,14 @@ def _set(it: Any, key: Any, new: Any) -> Any:
     return types.void(it, key, new if isinstance(new, Vector) else it.element), emit
 
 
+def _length(it: Any) -> Any:
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        return builder.sdiv(unpack(builder, value)[2][0], INT64(LANES if it.kind == "packs" else 1))
+
+    return (types.int64(it), emit) if isinstance(it, Table) else None
+
+
+define(len, _length, [[Table]])
 define(operator.getitem, _get, [[Table, types.Any]])
 define(operator.setitem, _set, [[Table, types.Any, types.Any]])
 
@@ -213,7 +230,7 @@ define(operator.setitem, _set, [[Table, types.Any, types.Any]])
 @primitive
 def extent(it: Any, axis: Any) -> Any:
     def emit(context: Any, builder: Any, value: Any, k: Any) -> Any:
-        extents = _unpack(builder, value)[2]
+        extents = unpack(builder, value)[2]
         return builder.select(builder.icmp_signed("==", k, INT64(0)), extents[0], extents[-1])
 
     return types.int64(it, types.int64), emit
@@ -226,12 +243,12 @@ def block(it: Any, prefix: Any) -> Any:
     matrix = Table(2, kind=it.kind if fixed < it.ndim else "packed")
 
     def emit(context: Any, builder: Any, value: Any, index: Any) -> Any:
-        _, _, extents, strides = _unpack(builder, value)
+        _, _, extents, strides = unpack(builder, value)
         rows = INT64(1)
         for count in extents[fixed:-1]:
             rows = builder.mul(rows, count)
         shape = [rows, extents[-1] if fixed < it.ndim else INT64(1)]
-        data = _locate(builder, value, cgutils.unpack_tuple(builder, index, fixed))
+        data = locate(builder, value, cgutils.unpack_tuple(builder, index, fixed))
         return _pack(context, builder, matrix, data, [INT64(0)] * 2, shape, [strides[it.ndim - 2], INT64(1)])
 
     return matrix(it, types.BaseTuple.from_types([types.int64] * fixed)), emit
@@ -242,13 +259,13 @@ def slot(it: Any, indices: Any) -> Any:
     """The address of an entry."""
 
     def emit(context: Any, builder: Any, value: Any, index: Any) -> Any:
-        return builder.ptrtoint(_locate(builder, value, cgutils.unpack_tuple(builder, index, it.ndim)), INT64)
+        return builder.ptrtoint(locate(builder, value, cgutils.unpack_tuple(builder, index, it.ndim)), INT64)
 
     return types.int64(it, types.UniTuple(types.int64, it.ndim)), emit
 
 
 def _flattened(builder: Any, value: Any) -> tuple[Any, Any]:
-    data, _, extents, strides = _unpack(builder, value)
+    data, _, extents, strides = unpack(builder, value)
     return data, builder.mul(extents[0], strides[0])
 
 

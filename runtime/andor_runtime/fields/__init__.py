@@ -1,0 +1,1 @@
+"""Inference on factor graphs whose shape is known only at run time."""
