@@ -4,12 +4,16 @@
 >>> model.predict(X)
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from andor.compiling import compile, compile_text, load
 from andor_runtime.bounds import Bounds
 from andor_runtime.data.annotations import UNSET, Partial
 from andor_runtime.errors import DataError, Error, GrammarError, NoDerivation, TooLarge
 from andor_runtime.fields.options import BP, ConvexBP, Report
 from andor_runtime.inference.options import Derivation, Inference, Plan
+from andor_runtime.learning.blended import Blended
 from andor_runtime.learning.criteria import (
     Criterion,
     ExpectedLoss,
@@ -29,6 +33,22 @@ from andor_runtime.learning.regularizers import L1, L2, ElasticNet, Norm
 from andor_runtime.learning.sgd import SGD
 from andor_runtime.model import Model
 
+if TYPE_CHECKING:
+    from andor.formats.uai import read_uai
+    from andor_runtime.factorgraph import FactorGraph
+
+_ON_FIRST_USE = {
+    "FactorGraph": "andor_runtime.factorgraph",
+    "read_uai": "andor.formats.uai",
+}  # They are slow to import.
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module 'andor' has no attribute {name!r}")
+    return getattr(import_module(_ON_FIRST_USE[name]), name)
+
+
 __all__ = [
     "BP",
     "L1",
@@ -36,6 +56,7 @@ __all__ = [
     "LBFGS",
     "SGD",
     "UNSET",
+    "Blended",
     "Bounds",
     "ConvexBP",
     "Criterion",
@@ -45,6 +66,7 @@ __all__ = [
     "ElasticNet",
     "Error",
     "ExpectedLoss",
+    "FactorGraph",
     "FrankWolfe",
     "GrammarError",
     "Hinge",
@@ -66,4 +88,5 @@ __all__ = [
     "compile",
     "compile_text",
     "load",
+    "read_uai",
 ]  # fmt: skip

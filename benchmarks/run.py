@@ -2,11 +2,15 @@
 
 from pathlib import Path
 
+import blending
 import chains
 import click
 import conll
+import grids
 import letters
 import startup
+
+import networks
 
 JOBS = {
     "conll-crf": conll.crf,
@@ -15,6 +19,11 @@ JOBS = {
     "ocr-svm": letters.structured_svm,
     "multiclass-svm": letters.multiclass_svm,
     "marginals": chains.marginals,
+    "uai": networks.exact_marginals,
+    "bp": grids.propagation,
+    "expansion": grids.expansion,
+    "large-grid": grids.large,
+    "blended": blending.against_cccp,
     "startup": startup.waits,
 }
 
@@ -30,7 +39,7 @@ def _shown(measured):
 
 @click.command(help=__doc__)
 @click.argument("jobs", nargs=-1, type=click.Choice(list(JOBS)))
-@click.option("--data", type=Path, default=".", metavar="DIR", help="The folder that holds conll2000/ and ocr/.")
+@click.option("--data", type=Path, default=".", metavar="DIR", help="The folder that holds conll2000/, ocr/ and uai/.")
 def main(jobs, data):
     print("| Job | Peer | Peer's | andor's | Ratio | Answers (peer, andor) |\n| --- | --- | --- | --- | --- | --- |")
     for job in jobs or JOBS:

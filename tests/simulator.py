@@ -1,7 +1,7 @@
 """Runs kernels in the interpreter, with every index checked, so that hundreds of grammars can be tried in the
 time that Numba takes to compile a few.
 
-    python tests/simulator.py FIRST_SEED COUNT
+    python tests/simulator.py [--as-field] FIRST_SEED COUNT
 
 It stands in for the runtime's two modules that use Numba, so it needs a process of its own.
 """
@@ -207,17 +207,28 @@ def install():
     np.seterr(all="ignore")
 
 
+def plan_every_root_as_a_field():
+    from andor import compiling
+    from andor_compiler.emit import emit
+    from andor_compiler.plan import plan_root
+
+    compiling.generate = lambda program: emit(plan_root(program, as_field=True))
+
+
 def main(arguments):
     install()
     from laws import check_case
-    from reference.cases import CASES, UNUSUAL
+    from reference.cases import CASES, FIELDS, UNUSUAL
     from reference.generator import random_case
 
+    if arguments[0] == "--as-field":
+        arguments = arguments[1:]
+        plan_every_root_as_a_field()
     if arguments[0].isdigit():
         first, count = map(int, arguments)
         cases = ((seed, random_case(seed)) for seed in range(first, first + count))
     else:
-        cases = ((name, (CASES | UNUSUAL)[name]) for name in arguments)
+        cases = ((name, (CASES | UNUSUAL | FIELDS)[name]) for name in arguments)
     failures = 0
     for name, case in cases:
         try:

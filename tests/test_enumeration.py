@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from laws import check_case
-from reference.cases import CASES, UNUSUAL
+from reference.cases import CASES, FIELDS, UNUSUAL
 from reference.generator import random_case
 
 IN_LANGUAGE_REFERENCE = ["chain", "hidden_crf", "parser", "segmenter", "figure", "field", "witness"]
@@ -37,9 +37,14 @@ def test_machine_code_for_random_grammars_matches_enumeration(seed):
 
 @pytest.mark.parametrize("part", range(4))
 def test_generated_code_matches_enumeration_and_stays_in_bounds(part):
-    simulate(*[*CASES, *UNUSUAL][part::4])
+    simulate(*[*CASES, *UNUSUAL, *FIELDS][part::4])
 
 
 @pytest.mark.parametrize("first", range(0, 40, 10))
 def test_random_grammars_match_enumeration_and_stay_in_bounds(first):
     simulate(first, 10)
+
+
+@pytest.mark.parametrize("first", [40, 46])
+def test_any_root_can_be_planned_as_a_field(first):
+    simulate("--as-field", first, 6)

@@ -70,20 +70,6 @@ def test_an_example_over_the_memory_limit_is_refused_before_anything_is_allocate
         model.predict([[[]] * 2, [[]] * 5000])
 
 
-@pytest.mark.parametrize(
-    "source",
-    [
-        CASES["field"].source,
-        "input x: real[H, W]\noutput y[H, W]: bool\nweight w\n"
-        "and G { for i in 1..H, j in 1..W { score w * (y[i, j] == y[i - 1, j]) + w * (y[i, j] == y[i, j - 1]) } }",
-    ],
-)
-def test_edge_lists_and_grids_get_a_clear_error(source):
-    with pytest.raises(andor.GrammarError, match="not a chain") as caught:
-        andor.compile_text(source)
-    assert "score" in source.split("\n")[caught.value.diagnostics[0].place.line - 1]
-
-
 def test_text_from_a_grammar_stays_text():
     nasty = '\\"); raise SystemExit #'
     source = f'domain D\noutput y: D\nweight w\nand R {{ score w * (y == "{nasty}") }} # \x0c\u2028raise SystemExit\n'

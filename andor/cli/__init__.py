@@ -5,13 +5,14 @@ import click
 from andor.cli.grammars import check, compile_, explain
 from andor.cli.models import evaluate, predict
 from andor.cli.reporting import ReportingGroup
+from andor.cli.solving import solve
 from andor.cli.training import train
 
 
 @click.group(
     "andorc",
     cls=ReportingGroup,
-    commands=[compile_, check, explain, train, predict, evaluate],
+    commands=[compile_, check, explain, train, predict, evaluate, solve],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="andorc", message="andorc %(version)s")

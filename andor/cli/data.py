@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 from pydantic import BaseModel, ValidationError
 
+from andor.cli.options import encoding
 from andor.formats import Columns, Dataset, JsonLines, Template, read_columns, read_jsonl
 from andor.formats.text import UTF8, extension, name_of
 from andor_runtime.errors import DataError
@@ -114,19 +115,11 @@ class Reader:
         return Sentences(file.name, file.lines, file.features(template, labelled), Y, file)
 
 
-def _encoding(_context: click.Context, _option: click.Parameter, name: str) -> str:
-    try:
-        "a".encode(name)
-    except (LookupError, ValueError):
-        raise click.BadParameter(f"there is no text encoding {name!r}") from None
-    return name
-
-
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options about DATA, and passes them to the command as one `reader`."""
 
     @click.option("--format", type=click.Choice(["jsonl", "conll"]), help="DATA's format.  [default: by extension]")
-    @click.option("--encoding", default=UTF8, metavar="NAME", callback=_encoding, help="DATA's text encoding.")
+    @click.option("--encoding", default=UTF8, metavar="NAME", callback=encoding, help="DATA's text encoding.")
     @click.option("--template", metavar="FILE", help="Feature templates for CoNLL columns. The model keeps them.")
     @click.option("--unknown", multiple=True, metavar="LABEL", help="A CoNLL label, such as ?, that means unknown.")
     @wraps(command)

@@ -15,6 +15,7 @@ from andor_compiler.check import read_program
 from andor_runtime.data.annotations import collect_members
 from andor_runtime.data.bindings import Bindings
 from andor_runtime.errors import DataError
+from andor_runtime.inference.options import Inference
 from andor_runtime.model import Model
 
 
@@ -75,10 +76,12 @@ def _open_domains_from(data: Dataset, model: Model) -> None:
 @click.argument("grammar")
 @click.argument("path", metavar="[DATA]", required=False)
 @options.defines
+@options.infers
 @reads_data
-def explain(grammar: str, path: str | None, given: dict[str, Any], reader: Reader) -> None:
+def explain(grammar: str, path: str | None, given: dict[str, Any], inference: Inference, reader: Reader) -> None:
     """Show each rule's method, width and cost; with DATA, the operations and memory too. No inference is run."""
     model = compiling.compile(grammar, **given)
+    model.inference = inference
     if path is None:
         emit([model.describe(), "\n"])
         return

@@ -10,6 +10,7 @@ from andor.cli import options
 from andor.cli.data import Reader, reads_data
 from andor.cli.ranking import Ranker
 from andor.cli.reporting import emit
+from andor_runtime.inference.options import Inference
 from andor_runtime.model import Model
 
 _decision = click.option(
@@ -31,13 +32,14 @@ def _ranker(model: Model, decision: str) -> Ranker | None:
 @click.option("--given", is_flag=True, help="Keep to the annotations in DATA, and fill in what they leave open.")
 @click.option("--with-inputs", is_flag=True, help="Repeat the inputs in each line of JSON.")
 @_decision
-@options.threads
+@options.infers
 @reads_data
 def predict(
-    saved: str, path: str, given: bool, with_inputs: bool, decision: Any, threads: int | None, reader: Reader
+    saved: str, path: str, given: bool, with_inputs: bool, decision: Any, inference: Inference, reader: Reader
 ) -> None:
     """Print MODEL's prediction for each example in DATA, in DATA's format."""
-    model = options.use_threads(compiling.load(saved), threads)
+    model = compiling.load(saved)
+    model.inference = inference
     if ranker := _ranker(model, decision):
         if given:
             raise click.UsageError("--given is for outputs, but this model predicts ranks; add --decision best")
@@ -55,11 +57,12 @@ def predict(
 @click.argument("saved", metavar="MODEL")
 @click.argument("path", metavar="DATA")
 @_decision
-@options.threads
+@options.infers
 @reads_data
-def evaluate(saved: str, path: str, decision: Any, threads: int | None, reader: Reader) -> None:
+def evaluate(saved: str, path: str, decision: Any, inference: Inference, reader: Reader) -> None:
     """Score MODEL against the annotations in DATA. Prints one JSON object, with rates as percentages."""
-    model = options.use_threads(compiling.load(saved), threads)
+    model = compiling.load(saved)
+    model.inference = inference
     if ranker := _ranker(model, decision):
         lines = reader.records(path, model, annotated=False)
         lines.insist_on_examples()

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
+from andor_runtime.choices import choose_criterion, choose_solver
 from andor_runtime.errors import Error
-from andor_runtime.fitting import choose_criterion, choose_solver
 from andor_runtime.learning.regularizers import L1, L2, ElasticNet, Norm, Regularizer
 
 

@@ -1,8 +1,8 @@
 """Options that several commands share."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from functools import wraps
 from math import inf
 from typing import Any
 
@@ -11,7 +11,8 @@ import click
 from andor.formats.jsonl import with_infinities
 from andor.formats.text import read_lines
 from andor_runtime.errors import DataError
-from andor_runtime.model import Model
+from andor_runtime.fields.options import METHODS
+from andor_runtime.inference.options import Inference
 
 _INFINITIES = {"inf": inf, "-inf": -inf}
 
@@ -56,10 +57,32 @@ defines = click.option(
     callback=_definitions,
     help="A constant, a constant array or an open domain: JSON, a list such as O,B,I, or @FILE of JSON.",
 )
-threads = click.option("--threads", type=click.IntRange(1), metavar="N", help="Threads to use.  [default: all cores]")
 
 
-def use_threads(model: Model, count: int | None) -> Model:
-    if count:
-        model.inference = replace(model.inference, threads=count)
-    return model
+def encoding(_context: click.Context, _option: click.Parameter, name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise click.BadParameter(f"there is no text encoding {name!r}") from None
+    return name
+
+
+def infers(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options about inference, and passes them to the command as one `inference`."""
+
+    @click.option(
+        "--method",
+        type=click.Choice(["auto", *METHODS, "convex_bp"]),
+        help="How to solve a graph that data shapes.  [default: auto]",
+    )
+    @click.option("--budget", type=click.FloatRange(0), metavar="N", help="Operations that a junction tree may take.")
+    @click.option("--memory", type=click.FloatRange(0.001, 1e6), metavar="GIB", help="For tables.  [default: 8]")
+    @click.option("--threads", type=click.IntRange(1), metavar="N", help="Threads to use.  [default: all cores]")
+    @wraps(command)
+    def with_inference(memory: float | None, **options: Any) -> None:
+        own: dict[str, Any] = {name: options.pop(name) for name in ("method", "budget", "threads")} | {
+            "memory": memory and int(memory * 2**30)
+        }
+        command(inference=Inference(**{name: value for name, value in own.items() if value is not None}), **options)
+
+    return with_inference

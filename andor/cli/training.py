@@ -15,6 +15,7 @@ from andor.cli.data import Reader, reads_data
 from andor.cli.reporting import note
 from andor.formats import Dataset, RankKeys
 from andor_runtime.errors import DataError
+from andor_runtime.inference.options import Inference
 from andor_runtime.model import Model
 
 
@@ -104,7 +105,7 @@ def _report(model: Model, data: Dataset, output: Path) -> None:
     help="For an annotation that no derivation agrees with: stop, leave it out, or use the derivations of least loss.",
 )
 @click.option("--progress/--no-progress", default=None, help="Show a progress bar.  [default: on a terminal]")
-@options.threads
+@options.infers
 @options.defines
 @reads_data
 def train(
@@ -122,7 +123,7 @@ def train(
     max_passes: int | None,
     validation: str | None,
     saved: str | None,
-    threads: int | None,
+    inference: Inference,
     given: dict[str, Any],
     reader: Reader,
     **fitting: Any,
@@ -134,7 +135,8 @@ def train(
     with objective.blaming_options():
         chosen = objective.criterion(criterion, temperature=temperature, loss_scale=loss_scale, impute=impute or None)
         fitting |= {"criterion": chosen, "solver": objective.solver(solver, chosen, max_passes)}
-    model = options.use_threads(_starting_model(grammar, given, saved), threads)
+    model = _starting_model(grammar, given, saved)
+    model.inference = inference
     keys = ranking.prepare(model, chosen, rank_key, query_key)
     data, targets = _read(reader, path, model, keys, weight_key, fitted=saved is not None)
     held_out = None

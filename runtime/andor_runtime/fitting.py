@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -11,80 +12,32 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
+from andor_runtime.choices import WhileExact
 from andor_runtime.data.annotations import as_annotations, collect_members, read_annotations
 from andor_runtime.data.arrays import checked
 from andor_runtime.data.batch import bind_shared_sizes
-from andor_runtime.data.bindings import Bindings, hint
+from andor_runtime.data.bindings import Bindings
 from andor_runtime.data.inputs import Column, as_batch, length, read_inputs
 from andor_runtime.data.weights import Floats, WeightStore
 from andor_runtime.errors import DataError
+from andor_runtime.fields.options import log_approximations
 from andor_runtime.inference.engine import Engine
 from andor_runtime.inference.options import Inference
 from andor_runtime.inference.queries import Queries
-from andor_runtime.learning import criteria, rounds
+from andor_runtime.learning import rounds
+from andor_runtime.learning.blended import Blended
 from andor_runtime.learning.criteria import Criterion, OwnRisk
-from andor_runtime.learning.cutting_plane import CuttingPlane
-from andor_runtime.learning.frank_wolfe import FrankWolfe, FrankWolfeFirst
-from andor_runtime.learning.lbfgs import LBFGS
 from andor_runtime.learning.objective import Objective, Risk, Solver, check_positive
 from andor_runtime.learning.pairs import Integers
-from andor_runtime.learning.perceptron import Perceptron
 from andor_runtime.learning.problem import Pass, Progress
 from andor_runtime.learning.ranking import Pairs, Ranking, misordered, thresholds
 from andor_runtime.learning.regularizers import Regularizer
-from andor_runtime.learning.sgd import SGD
 from andor_runtime.modelfile import Fitted, Ranks
 from andor_runtime.state import State
 from andor_runtime.training import TrainingSet, Unreachable, starting_blocks
 
-CRITERIA: dict[str, Callable[[], Any]] = {
-    "likelihood": criteria.Likelihood,
-    "softmax_margin": criteria.SoftmaxMargin,
-    "hinge": criteria.Hinge,
-    "perceptron": criteria.PerceptronLoss,
-    "expected_loss": criteria.ExpectedLoss,
-    "ramp": criteria.Ramp,
-    "ranking": Ranking,
-}
-SOLVERS: dict[str, Callable[[], Solver]] = {
-    "lbfgs": LBFGS,
-    "sgd": SGD,
-    "perceptron": Perceptron,
-    "frank_wolfe": FrankWolfe,
-    "cutting_plane": CuttingPlane,
-}
 _ASYMMETRY = 0.3  # The most that noise spreads the weights at the start, to tell hidden states apart.
 _SWAY = 0.25  # The most variance that it gives the hidden choices' scores, for each nat of those choices.
-
-
-def choose_criterion(choice: Any) -> Any:
-    if isinstance(choice, str) and choice not in CRITERIA:
-        raise ValueError(f"there is no criterion {choice!r}{hint(choice, CRITERIA)}")
-    if isinstance(choice, Perceptron):  # One name serves for both.
-        return criteria.PerceptronLoss()
-    criterion = CRITERIA[choice]() if isinstance(choice, str) else choice
-    if isinstance(criterion, type) or not (isinstance(criterion, Criterion | Ranking) or callable(criterion)):
-        raise TypeError(f"a criterion is a name, or an object such as andor.Hinge(); not {choice!r}")
-    return criterion
-
-
-def choose_solver(choice: Any, criterion: Any) -> Solver:
-    is_hard = isinstance(criterion, Criterion) and criterion.temperature == 0
-    is_perceptron = is_hard and criterion.loss_scale == 0
-    if choice == "auto":
-        choice = "perceptron" if is_perceptron else FrankWolfeFirst() if is_hard else "lbfgs"
-        choice = "cutting_plane" if isinstance(criterion, Ranking) else choice
-    if isinstance(choice, str) and choice not in SOLVERS:
-        raise ValueError(f"there is no solver {choice!r}{hint(choice, ['auto', *SOLVERS])}")
-    solver: Solver = SOLVERS[choice]() if isinstance(choice, str) else choice
-    if isinstance(solver, type) or not hasattr(solver, "minimise"):
-        raise TypeError(f"a solver is a name, or an object such as andor.FrankWolfe(); not {choice!r}")
-    if is_perceptron and isinstance(solver, LBFGS | SGD | FrankWolfe | CuttingPlane):
-        raise ValueError(
-            "at temperature 0 with no loss, the objective is least at w = 0, so minimising it learns nothing;"
-            " use solver='perceptron', or criterion='hinge'"
-        )
-    return solver
 
 
 @dataclass(frozen=True)
@@ -160,7 +113,7 @@ class Task:
         weights = np.ones(count) if self.sample_weight is None else checked(self.sample_weight, "real", "sample_weight")
         if weights.shape != (count,) or weights.min() < 0 or not weights.any():
             raise DataError(f"sample_weight: expected {count} numbers of 0 or more, one for each example, not all 0")
-        return TrainingSet(examples.on(engine, self.inference), weights, self.unreachable)
+        return TrainingSet(examples.on(engine, self.inference.for_training()), weights, self.unreachable)
 
     def objective(self, problem: TrainingSet, examples: Examples) -> Objective:
         risk: Risk
@@ -226,7 +179,7 @@ class Fit:
             held_out = Examples.read(
                 X, Y, groups, criterion, engine.bindings, set(), not isinstance(criterion, Ranking)
             )
-            queries = held_out.on(engine, self._task.inference, lenient=True)
+            queries = held_out.on(engine, self._task.inference.for_training(), lenient=True)
         except DataError as error:
             raise DataError(f"validation: {error}") from None
         if (ranks := held_out.ranks) is not None and (numbers := held_out.queries) is not None:
@@ -237,16 +190,17 @@ class Fit:
     def _passes(self, solver: Solver, random: np.random.Generator) -> Iterator[Progress]:
         task, problem, w, trained = self._task, self._problem, self._w, self._is_trained
         objective = task.objective(problem, self._examples)
+        minimise = solver.minimise if isinstance(solver, WhileExact) else partial(rounds.minimise, solver)
         if problem.has_hidden and not trained:
             w = w + _asymmetry(problem, w, random)
         w, seed = np.clip(w, objective.lower, objective.upper), int(random.integers(2**31))
         if isinstance(task.criterion, Criterion) and task.criterion.start and not trained:
             bound = replace(task, criterion=task.criterion.start).objective(problem, self._examples)
-            for step in rounds.minimise(solver, bound, w, seed, trained):
+            for step in minimise(bound, w, seed, trained):
                 w = step.w
                 yield Progress(w, step.objective)
             trained = True
-        yield from rounds.minimise(solver, objective, w, seed, trained)
+        yield from minimise(objective, w, seed, trained)
 
     def run(self, solver: Solver, seed: int | None, validation: Any, patience: int, progress: bool | None) -> None:
         """With validation, the weights kept are the last of those that did best on it."""
@@ -270,6 +224,12 @@ class Fit:
                 bar.update()
                 if waited >= patience:
                     break
+        blended = solver.blended if isinstance(solver, WhileExact) else solver
+        temperature = getattr(self._task.criterion, "temperature", 1)
+        if not self._problem.is_exact(self._w, temperature or isinstance(blended, Blended)):
+            log_approximations(list(self._problem.queries.batch.reports.values()), "in training, ")
+            if isinstance(blended, Blended):
+                fitted.counting = blended.propagation.node, blended.propagation.factor
         if not fitted.converged and not getattr(solver, "has_schedule", False):
             warnings.warn(f"training reached its limit of {solver.max_passes} passes before it converged", stacklevel=3)
 

@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from math import inf
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
@@ -11,6 +12,7 @@ import numpy as np
 
 from andor_runtime import cache
 from andor_runtime.bounds import Bounds, bounds
+from andor_runtime.choices import choose_criterion, choose_solver
 from andor_runtime.data.annotations import as_annotations, read_annotations
 from andor_runtime.data.arrays import with_constants
 from andor_runtime.data.batch import bind_shared_sizes
@@ -18,8 +20,8 @@ from andor_runtime.data.bindings import Bindings
 from andor_runtime.data.inputs import as_batch, length, read_inputs
 from andor_runtime.data.weights import Floats
 from andor_runtime.errors import DataError, Error
-from andor_runtime.fields.options import Report, log_approximations
-from andor_runtime.fitting import Fit, Task, choose_criterion, choose_solver
+from andor_runtime.fields.options import ConvexBP, Report, log_approximations
+from andor_runtime.fitting import Fit, Task
 from andor_runtime.generated import Generated, load_module
 from andor_runtime.inference.options import Derivation, Inference, Plan, describe_rules
 from andor_runtime.inference.queries import Queries
@@ -124,7 +126,11 @@ class Model:
             state.rebind(bindings)
         engine = state.engine
         batch = engine.batch(columns, count)
-        return Queries(engine, batch, self.inference, annotations and read_annotations(annotations, batch))
+        inference, counting = self.inference, self._fitted.counting
+        if counting and inference.fallback is None and inference.method != "bp":
+            # Weights make up for the errors of the approximation that they were fitted to, and of no other.
+            inference = replace(inference, fallback=ConvexBP(node=counting[0], factor=counting[1]))
+        return Queries(engine, batch, inference, annotations and read_annotations(annotations, batch))
 
     def _reported(self, queries: Queries, result: Result) -> Result:
         if self.signature.field:

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, StrictInt, StrictStr
 
 from andor_runtime.data.arrays import checked, with_constants
 from andor_runtime.data.bindings import Bindings
@@ -49,6 +49,7 @@ class Fitted(BaseModel):
     skipped: list[int] = []
     history: list[Pass] = []
     ranks: Ranks | None = None
+    counting: tuple[PositiveFloat, PositiveFloat] | None = None  # Of the convex BP that the weights were fitted to.
 
 
 class Header(BaseModel):

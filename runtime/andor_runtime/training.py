@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from math import inf
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from andor_runtime.data.annotations import Annotations
 from andor_runtime.data.bindings import Bindings
 from andor_runtime.data.bound import keep_only_bound
 from andor_runtime.data.weights import Block, Floats, WeightStore, axes_of, initial, initial_value
+from andor_runtime.fields.options import ConvexBP
 from andor_runtime.inference.engine import Engine
 from andor_runtime.inference.oracle import OracleKeeper
 from andor_runtime.inference.pipeline import Query
@@ -29,6 +30,7 @@ class TrainingSet:
 
     def __init__(self, queries: Queries, weights: Floats, unreachable: Unreachable) -> None:
         self.queries, self._weights = queries, weights
+        self._kept: dict[int, Any] | None = None
         counts = queries.run(Query(1, queries.given, flat=True))
         self._is_far = np.zeros(len(counts), bool)  # Whether the nearest derivations stand for the annotation.
         if unreachable == "nearest" and queries.given and counts.min() == -inf:
@@ -95,7 +97,9 @@ class TrainingSet:
 
     def _query(self, temperature: float, loss_scale: float, agreeing: bool) -> Query:
         annotations = self.queries.given
-        return Query(temperature, annotations if agreeing else None, truth=annotations, loss_scale=loss_scale)
+        return Query(
+            temperature, annotations if agreeing else None, truth=annotations, loss_scale=loss_scale, kept=self._kept
+        )
 
     def _run(self, query: Query, examples: Shard) -> Vector:
         is_far = self._is_far[examples] & (query.given is not None)
@@ -152,11 +156,24 @@ class TrainingSet:
 
     def extreme_losses(self, sign: float) -> Vector:
         """Each example's greatest loss or, for a sign of -1, its least."""
-        return sign * self._run(replace(self._query(0, sign, False), flat=True), self.examples)
+        return sign * self._run(replace(self._query(0, sign, False), flat=True, kept=None), self.examples)
 
     def least_losses(self) -> Vector:
         signature = self.queries.engine.signature
         return self.extreme_losses(-1) if signature.has_cost or signature.has_loss else np.zeros(len(self.examples))
+
+    def is_exact(self, w: Vector, temperature: float) -> bool:
+        outlines: dict[int, Any] = {}
+        if self.queries.engine.signature.field:
+            self.load(w)
+            self._run(Query(temperature, plans=outlines), self.examples)
+        return all(outline.exact for outline in outlines.values())
+
+    def relaxed(self, propagation: ConvexBP, kept: dict[int, Any]) -> "TrainingSet":
+        own, view = self.queries.inference, copy(self)
+        inference = replace(own, fallback=propagation, method=propagation if own.name == "bp" else own.method)
+        view.queries, view._kept = replace(self.queries, inference=inference), kept
+        return view
 
     def imputed(self, w: Vector) -> "TrainingSet":
         self.load(w)

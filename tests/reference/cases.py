@@ -39,10 +39,9 @@ def words(rng, *shape):
 
 
 def graph(rng, n, m):
-    edges = [rng.choice(n, size=2, replace=False) for _ in range(m)]
     return {
         "node": rng.normal(size=(n, 2)),
-        "edge": np.array(edges, dtype=int).reshape(m, 2),
+        "edge": rng.integers(max(n, 1), size=(m, 2)),
         "contrast": rng.random(m),
     }
 
@@ -141,7 +140,25 @@ def common_examples(rng):
     return [{"x": rng.normal(size=(n, 2)), "k": rng.integers(max(n, 1), size=n)} for n in (3, 0, 1, 2)]
 
 
-UNUSUAL = {
-    path.stem: Case(COMMON + path.read_text(encoding="utf-8"), {}, common_examples)
-    for path in sorted(FOLDER.with_name("unusual").glob("*.andor"))
-}
+def in_folder(name, declarations, examples):
+    paths = sorted(FOLDER.with_name(name).glob("*.andor"))
+    return {path.stem: Case(declarations + path.read_text(encoding="utf-8"), {}, examples) for path in paths}
+
+
+def tangled_examples(rng):
+    """Edges may repeat, and join a node to itself. The grid has as many cells as the graph has nodes."""
+    return [
+        {
+            "x": rng.normal(size=(h * w, 2)),
+            "edge": rng.integers(max(h * w, 1), size=(m, 3)),
+            "c": rng.normal(size=m),
+            "image": rng.normal(size=(h, w)),
+        }
+        for h, w, m in ((2, 2, 6), (0, 0, 0), (1, 1, 1), (1, 3, 0), (3, 1, 3))
+    ]
+
+
+UNUSUAL = in_folder("unusual", COMMON, common_examples)
+# Those of tests/fields have graphs that data shapes.
+TANGLED = "input x: real[n, 2]\ninput edge: int[m, 3]\ninput c: real[m]\ninput image: real[H, W]\n"
+FIELDS = in_folder("fields", TANGLED + "weight u[2, 2]\nweight p[2, 2]\nweight q[3]\nweight s\n", tangled_examples)

@@ -61,7 +61,7 @@ class SignaturePrinter(ShapePrinter):
 
     def _field(self, field: Field, storage: Storage) -> str:
         def number(access: Access | None) -> int | None:
-            return access and storage.buffer(access.table, "values").array.number
+            return storage.buffer(access.table, "values").array.number if access else None
 
         nodes, families = [], []
         for array in field.nodes:

@@ -10,14 +10,14 @@ from andor_compiler.plan.tables import Chart, Plan
 def make_plan(program: Program) -> Plan:
     """The root is a field only if no order of elimination can be fixed for it in advance."""
     try:
-        return _plan(program, as_field=False)
+        return plan_root(program, as_field=False)
     except Unplannable as error:
         if error.rule != program.rules[0].name:
             raise
-    return _plan(program, as_field=True)
+    return plan_root(program, as_field=True)
 
 
-def _plan(program: Program, as_field: bool) -> Plan:
+def plan_root(program: Program, as_field: bool) -> Plan:
     for cautious in (False, True):
         setting = Setting(program)
         planner = RulePlanner(setting, cautious)

@@ -21,10 +21,10 @@ from andor_compiler.graph.algebra import (
     transform,
     unguarded,
 )
-from andor_compiler.graph.expressions import Cell, Expr, Int, Var, contains, variables
+from andor_compiler.graph.expressions import Cell, Expr, Int, Reduce, Var, contains, variables, walk
 from andor_compiler.graph.hazards import hazards
 from andor_compiler.graph.nodes import And, Call, Or, Plate, Range, Require, Rule, Statement, Variable
-from andor_compiler.graph.rewriting import bind, cells, declared, rewrite
+from andor_compiler.graph.rewriting import bind, cells, declared, expressions, rewrite
 from andor_compiler.plan.items import (
     block,
     conditions,
@@ -63,7 +63,8 @@ class _Placed:
 def _place(item: Statement, axis: Mapping[str, int]) -> _Placed | None:
     used = list(dict.fromkeys(cell for cell in cells(item) if cell.name in axis))
     index = {cell: Affine.of(unguarded(cell.args[axis[cell.name]])) for cell in used}
-    inner = declared(item)
+    reductions = (node for expr in expressions(item) for node in walk(expr) if isinstance(node, Reduce))
+    inner = declared(item) | {reduction.counter for reduction in reductions}
     counters = {outer.counter for outer in spine(item)[0] if isinstance(outer, Plate)}
     if any(contains(arg, lambda node: isinstance(node, Cell)) for cell in used for arg in cell.args):
         return None

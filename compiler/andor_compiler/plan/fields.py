@@ -113,7 +113,8 @@ class FieldPlanner:
         for cell in read:
             assert isinstance(cell, Cell)
             array, name = self._rewriter.arrays[cell.name], setting.fresh(cell.name)
-            scope, position = scope.declare(name, array.range, place), ZERO
+            scope = scope.declare(name, array.range, place)
+            position: Expr = ZERO
             for index, axis in zip(cell.args, array.axes, strict=True):
                 position = add(multiply(position, subtract(axis.stop, axis.start)), subtract(index, axis.start))
             exists = tuple(map(is_in, cell.args, array.axes))

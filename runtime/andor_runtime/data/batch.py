@@ -70,7 +70,6 @@ class Batch:
         self.bound: Any = None  # Its features, as `bound_features` last bound them.
         self.graph_keys: dict[int, Hashable] = {}
         self.reports: dict[int, Report] = {}
-        self.approximations = 0  # How often a field has been solved inexactly.
         extremes = _extremes(columns, bindings)
         keys = list(zip(*(c.shapes for c in columns), *extremes.values(), strict=True)) if columns else [()] * count
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
@@ -88,7 +87,6 @@ class Batch:
 
     def note(self, i: int, report: Report) -> None:
         """A query may solve a field several times. If any of those is inexact, that is what is reported."""
-        self.approximations += not report.exact
         if not report.exact or self.reports.get(i, report).exact:
             self.reports[i] = report
 

@@ -160,11 +160,12 @@ def _expand(it: _Moves, reaches: Any, label: int) -> float:
 def solve(regions: Regions, scores: Potentials, arcs: Arcs) -> Solution:
     count, size, links = len(regions.graph.sizes), regions.most_values, len(arcs.heads)
     heads, sisters, places = np.empty((3, links), np.int32)
-    labels, movers, *notes = np.zeros((5, count), np.int32)
+    labels, movers, parents, stamps, depths = np.zeros((5, count), np.int32)
     trees, is_active = np.zeros((2, count), np.int8)
+    active, orphans = np.empty((2, 1 << count.bit_length()), np.int32)
     network = Network(
-        regions.around_ends, np.empty(count, np.int64), heads, sisters, np.empty(links), np.empty(count), trees, *notes,
-        is_active, *np.empty((2, 1 << count.bit_length()), np.int32),
+        regions.around_ends, np.empty(count, np.int64), heads, sisters, np.empty(links), np.empty(count), trees,
+        parents, stamps, depths, is_active, active, orphans,
     )  # fmt: skip
     it = _Moves(
         regions, scores, arcs, network, labels, np.zeros(1), np.empty(size * count), np.empty(count), movers, places

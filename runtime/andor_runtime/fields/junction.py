@@ -14,9 +14,10 @@ from andor_runtime.fields.graph import Floats, Ints, Longs, ends_of, grouped, pr
 from andor_runtime.fields.ordering import eliminate
 from andor_runtime.fields.potentials import IMPOSSIBLE, Potentials, Solution, region_score
 from andor_runtime.fields.regions import Regions
+from andor_runtime.kernels.frame import LANES
 from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.kernels.primitives import Width, exponential, if_below, lane_sum, lanes, logarithm, maximum, splat
-from andor_runtime.kernels.structs import LANES, Struct, gather, packs, picks
+from andor_runtime.kernels.structs import Struct, gather, packs, picks
 
 _BLOCK = 256  # Entries of a separator that are worked on together.
 _MOST_CENTRED = 64  # Entries of a message that is brought back to 0, so that long chains lose no digits.
@@ -34,7 +35,7 @@ class Tree(Struct):
     input_ends: Longs
     inputs: Ints
     message_ends: Longs
-    sides: Longs  # The most that a bucket has: of entries in its inputs, of nodes in them, and of entries in their blocks and in its rows.
+    sides: Longs  # The most room that a bucket needs: for its inputs' entries, strides and offsets, and for its rows.
 
     @staticmethod
     def of(regions: Regions, ranks: Floats) -> "Tree":
@@ -304,14 +305,16 @@ def _decode(regions: Regions, scores: Potentials, tree: Tree, it: _Scratch, labe
 
 def solve(regions: Regions, scores: Potentials, tree: Tree, is_hard: bool, is_counted: bool) -> Solution:
     (entries, nodes, offsets, rows), count = tree.sides.tolist(), len(tree.order)
-    it = _Scratch(
+    words, blocks = np.empty((5, max(nodes, 64)), np.int64), np.empty((3, rows))
+    arrays: list[Any] = [
         np.empty(tree.message_ends[-1] + 2 * entries + 3 * LANES),
         np.zeros(count),
         np.empty(count, np.int32),
-        *np.empty((5, max(nodes, 64)), np.int64),
+        *words,
         np.empty(offsets, np.int32),
-        *np.empty((3, rows)),
-    )
+        *blocks,
+    ]
+    it = _Scratch(*arrays)
     value = _pass(regions, scores, tree, it, scores, is_hard, False)
     if value == -inf:
         return IMPOSSIBLE

@@ -45,7 +45,7 @@ def _depth(it: Network, node: int, now: int) -> int:
     while it.stamps[node] != now:
         it.stamps[node], it.depths[node], left = now, left, left - 1
         node = it.heads[it.parents[node]]
-    return depth
+    return int(depth)
 
 
 @helper
@@ -80,7 +80,7 @@ def _augment(it: Network, bridge: int) -> int:
 def _activate(it: Network, node: int, end: int) -> int:
     it.active[end & (len(it.active) - 1)] = node
     end, it.is_active[node] = end + 1 - it.is_active[node], 1
-    return end
+    return int(end)
 
 
 @helper

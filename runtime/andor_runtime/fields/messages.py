@@ -1,7 +1,8 @@
 """The message from a slot's regions to their nodes, by the cheapest kernel that the structure of their table allows.
 
-For each value `k` of the node, it is the soft maximum over the others' values `j` of `gain · table[k, j] + incoming[j]`.
-The greatest of `incoming` is 0, so sums of exponentials are exact to rounding wherever the table spreads little.
+For each value `k` of the node, it is the soft maximum over the others' values `j` of
+`gain · table[k, j] + incoming[j]`. The greatest of `incoming` is 0, so sums of exponentials are exact to rounding
+wherever the table spreads little.
 """
 
 from math import inf
@@ -13,6 +14,7 @@ from andor_runtime.fields.graph import Floats, Longs, product
 from andor_runtime.fields.potentials import Potentials
 from andor_runtime.fields.regions import Regions
 from andor_runtime.fields.schedule import Schedule
+from andor_runtime.kernels.frame import LANES
 from andor_runtime.kernels.jit import helper
 from andor_runtime.kernels.primitives import (
     Width,
@@ -25,7 +27,7 @@ from andor_runtime.kernels.primitives import (
     minimum,
     splat,
 )
-from andor_runtime.kernels.structs import LANES, Struct, gather, packs, picks
+from andor_runtime.kernels.structs import Struct, gather, packs, picks
 
 WIDTH = Width(LANES)
 # Any table; a product of matrices; one number on the diagonal and another off it; and for a table that falls with the
@@ -51,7 +53,7 @@ class Kernels(Struct):
     def of(regions: Regions, scores: Potentials, schedule: Schedule, is_hard: bool) -> "Kernels":
         types, count = schedule.types, len(schedule.types.tables)
         room = np.zeros((2, types.entry_ends[-1] + ROWS_AT_ONCE * np.diff(types.entry_ends).max(initial=0)))
-        it = Kernels(np.full(count, GENERAL), np.zeros(count, np.int64), *room, np.zeros(count))
+        it = Kernels(np.full(count, GENERAL), np.zeros(count, np.int64), room[0], room[1], np.zeros(count))
         for kind in np.flatnonzero(types.tables >= 0).tolist():
             table, region, own = types.tables[kind], types.regions[kind], slice(*types.entry_ends[kind : kind + 2])
             shape = regions.graph.sizes[regions.nodes[regions.ends[region] : regions.ends[region + 1]]]

@@ -49,8 +49,8 @@ class ConvexBP(_Propagation):
 
 @dataclass(frozen=True)
 class Report:
-    """How one example's field was solved. The true soft maximum is no higher than `bound`. For BP, `residual` is how far
-    messages moved in the last of its `sweeps`; for expansion, `sweeps` counts rounds over the labels."""
+    """How one example's field was solved. The true soft maximum is no higher than `bound`. For BP, `residual` is how
+    far messages moved in the last of its `sweeps`; for expansion, `sweeps` counts rounds over the labels."""
 
     method: Method
     exact: bool
@@ -60,12 +60,12 @@ class Report:
     residual: float = 0.0
 
 
-def log_approximations(reports: Sequence[Report | None]) -> None:
+def log_approximations(reports: Sequence[Report | None], context: str = "") -> None:
     """One line, if any answer is approximate."""
     inexact = [report for report in reports if report and not report.exact]
     if inexact:
         methods = " and ".join(sorted({report.method for report in inexact}))
-        line = f"inference was approximate, by {methods}, for {len(inexact)} of {len(reports)} examples"
-        if restless := [report.residual for report in inexact if not report.converged]:
+        line = f"{context}inference was approximate, by {methods}, for {len(inexact)} of {len(reports)} examples"
+        if restless := [report.residual for report in inexact if not report.converged and not context]:
             line += f"; {len(restless)} did not converge (messages still moved by up to {max(restless):.2g})"
         logging.getLogger("andor").warning(line)

@@ -173,7 +173,9 @@ def best_order(regions: Regions, budget: float) -> tuple[Floats, Floats]:
     plain = [(-places, 0.0, 0.0), (np.zeros(count), 1, 1e-3), (np.arange(count, dtype=float), 0, 0)]
     limits = np.where(has_loops, _NEAR * budget, inf)
     if (is_large := has_loops & (np.diff(walk.ends) > 2 * _PROBED)).any():
-        probes = (eliminate(regions, p, is_large * float(budget), *rest, places < _PROBED) for p, *rest in plain[:2])
+        probes = (
+            eliminate(regions, p, np.where(is_large, budget, 0.0), f, w, places < _PROBED) for p, f, w in plain[:2]
+        )
         limits[is_large & (np.min([probe.costs for probe in probes], axis=0) == inf)] = 0
     ranks, costs, steps = np.zeros(count), np.full(len(limits), inf), 0
     for number in range(_MOST_TRIES):

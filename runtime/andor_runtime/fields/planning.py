@@ -142,7 +142,7 @@ class Reduced:
         while True:
             chosen = (fits & ~(is_tree & bool(forest)))[components]
             eliminated = part.only(chosen) if chosen.any() else None
-            tree = eliminated and Tree.of(eliminated.regions, ranks[chosen])
+            tree = Tree.of(eliminated.regions, ranks[chosen]) if eliminated else None
             if not tree or tree.bytes <= memory:
                 break
             fits[np.argmax(np.where(fits, costs, -1))] = False

@@ -39,7 +39,7 @@ class Potentials(Struct):
 @dataclass(frozen=True)
 class Solution:
     """The soft maximum, with the best `labels` that were found at temperature 0, or the `counts` above it. If it is
-    approximate, the truth is no higher than `bound`. `residual` is how far messages moved in the last of the `sweeps`."""
+    approximate, the truth is no higher than `bound`. The rest is for its `Report`."""
 
     value: float
     labels: Ints | None = None

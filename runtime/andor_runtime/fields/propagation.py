@@ -13,7 +13,7 @@ from andor_runtime.fields.regions import Regions
 from andor_runtime.fields.schedule import Schedule
 from andor_runtime.fields.search import repair
 from andor_runtime.fields.sweeps import ADOPT, BACKWARDS, CHOOSE, COUNT, EVALUATE, FORWARDS, Sweep, prepare, sweep
-from andor_runtime.kernels.structs import LANES
+from andor_runtime.kernels.frame import LANES
 
 _POLISHES = 4  # Sweeps in which each node takes its best value given the others'.
 _PATIENCE, _DAMPING = 8, 0.5  # Sweeps that bring no progress before damping sets in; and how much does then.
@@ -25,6 +25,14 @@ class Kept:
 
     sent: Floats | None = None
     sweeps: int = 0
+    temperature: float = 0
+
+    def at(self, temperature: float) -> "Kept":
+        """Scores come divided by the temperature, and so must messages."""
+        if self.sent is not None and temperature and temperature != self.temperature:
+            self.sent *= self.temperature / temperature
+        self.temperature = temperature
+        return self
 
 
 def _packs(count: int) -> Floats:
@@ -52,14 +60,14 @@ def _start(
 def _converge(it: Sweep, options: BP | ConvexBP, kept: Kept, is_hard: bool) -> Solution:
     is_convex, is_forest = isinstance(options, ConvexBP), not it.regions.loops.any()
     damping = 0.0 if isinstance(options, ConvexBP) or is_forest else options.damping
-    residual, least, waited, sweeps = inf, inf, 0, 0
-    while sweeps < options.max_sweeps and not residual < options.tolerance:
+    residual, least, waited, sweeps, is_exact = inf, inf, 0, 0, is_forest and not is_convex
+    while sweeps < options.max_sweeps and (is_exact or not residual < options.tolerance):
         damped = damping if damping is not None else _DAMPING * (waited >= _PATIENCE)
         residual = sweep(it, FORWARDS if kept.sweeps % 2 else BACKWARDS, is_hard, is_convex, float(damped))
         sweeps, kept.sweeps = sweeps + 1, kept.sweeps + 1
         if residual == -inf:
             return IMPOSSIBLE
-        if is_forest and not is_convex and sweeps == 2:
+        if is_exact and sweeps == 2:
             return Solution(0, sweeps=sweeps)
         least, waited = min(least, residual), 0 if residual < least and waited < _PATIENCE else waited + 1
     return Solution(0, bound=inf, sweeps=sweeps, residual=residual, converged=residual < options.tolerance)

@@ -87,7 +87,8 @@ class Regions(Struct):
         ends, components = self.walk.ends, self.walk.components
         links = np.bincount(components[self.nodes], minlength=len(ends) - 1)
         regions = np.bincount(components[self.nodes[self.ends[:-1]]], minlength=len(ends) - 1)
-        return links - regions - np.diff(ends) + 1
+        loops: Longs = links - regions - np.diff(ends) + 1
+        return loops
 
     @property
     def is_pairwise(self) -> bool:

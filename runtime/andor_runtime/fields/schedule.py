@@ -1,9 +1,9 @@
 """Lays messages out so that eight nodes are updated at once, one in each lane of a vector.
 
 Nodes are taken level by level, which gives the results of a sweep in breadth-first order, and so is exact on a tree
-after one sweep each way. A *block* is up to eight nodes of one level and size. It has a row of *slots*. A slot holds one
-link of each of those nodes, or none; its links are of one *type*: the same place in regions of one shape, and with one
-table if that is tied among many regions.
+after one sweep each way. A *block* is up to eight nodes of one level and size. It has a row of *slots*. A slot holds
+one link of each of those nodes, or none; its links are of one *type*: the same place in regions of one shape, and with
+one table if that is tied among many regions.
 """
 
 from typing import Any
@@ -12,9 +12,10 @@ import numpy as np
 
 from andor_runtime.fields.graph import Floats, Ints, Longs, ends_of, intern, runs
 from andor_runtime.fields.regions import Regions
+from andor_runtime.kernels.frame import LANES
 from andor_runtime.kernels.jit import entry
 from andor_runtime.kernels.primitives import flat
-from andor_runtime.kernels.structs import LANES, Struct
+from andor_runtime.kernels.structs import Struct
 
 _MOST_TIED = 16  # Tables that get types of their own. With more, few slots would be full.
 
@@ -99,7 +100,8 @@ def _types(regions: Regions) -> tuple[Types, Ints]:
     _, scopes = runs(regions.ends, np.repeat(owners, arities))
     others = scopes[scopes != np.repeat(links, np.repeat(arities, arities))]
     types = Types(
-        *(np.repeat(of_shape, arities).astype(np.int32) for of_shape in (tied[tables], owners)),
+        np.repeat(tied[tables], arities).astype(np.int32),
+        np.repeat(owners, arities),
         positions.astype(np.int32),
         ends_of(np.repeat(arities - 1, arities)),
         regions.graph.sizes[regions.nodes[others]],

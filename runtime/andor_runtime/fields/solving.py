@@ -63,8 +63,14 @@ def is_cut_exactly(part: Part, scores: Potentials) -> bool:
 
 
 def _propagate(
-    part: Part, scores: Potentials, options: BP | ConvexBP, settings: Settings, is_hard: bool, is_counted: bool, kept: Kept | None
-) -> Solution:  # fmt: skip
+    part: Part,
+    scores: Potentials,
+    options: BP | ConvexBP,
+    settings: Settings,
+    is_hard: bool,
+    is_counted: bool,
+    kept: Kept | None,
+) -> Solution:
     if (needed := part.schedule.bytes) > min(settings.memory, 8 << 31):
         raise TooLarge(f"BP needs {in_units(needed)} for its messages, and the limit is {in_units(settings.memory)}")
     with _large if needed > settings.share else Lock():
@@ -72,8 +78,14 @@ def _propagate(
 
 
 def _solutions(
-    reduced: Reduced, values: int, unary: Floats | None, settings: Settings, is_hard: bool, is_counted: bool, kept: Kept | None
-) -> Iterator[tuple[Part, Method, Solution]]:  # fmt: skip
+    reduced: Reduced,
+    values: int,
+    unary: Floats | None,
+    settings: Settings,
+    is_hard: bool,
+    is_counted: bool,
+    kept: Kept | None,
+) -> Iterator[tuple[Part, Method, Solution]]:
     whole, method = reduced.part, settings.method
     if whole is None:
         return

@@ -11,6 +11,7 @@ from andor_runtime.fields.graph import Floats, Ints, product
 from andor_runtime.fields.messages import POTTS, WIDTH, Messages, entry_at, potts_fall, send, soft_maximum
 from andor_runtime.fields.potentials import Potentials
 from andor_runtime.fields.regions import Regions
+from andor_runtime.kernels.frame import LANES
 from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.kernels.primitives import (
     absolute,
@@ -23,7 +24,7 @@ from andor_runtime.kernels.primitives import (
     maximum,
     splat,
 )
-from andor_runtime.kernels.structs import LANES, Struct, packs
+from andor_runtime.kernels.structs import Struct, packs
 
 # To update the messages; to choose each node's value given those before it, or adopt the one it has, and send only
 # that; or to find the soft maximum, and the counts too.
@@ -187,7 +188,7 @@ def sweep(it: Sweep, task: int, is_hard: bool, is_convex: bool, damping: float) 
             if task >= EVALUATE:
                 for k in range(size):
                     own[k] += messages.sent[schedule.message_ends[slot] + k]
-                # Each node of a region takes its share. Bethe's sum also takes away what node and region have in common.
+                # Each node of a region takes its share. Bethe's sum also takes away what the two have in common.
                 total, arity = (
                     soft_maximum(own, size, is_hard),
                     1 + schedule.source_ends[slot + 1] - schedule.source_ends[slot],

@@ -20,7 +20,7 @@ from andor_runtime.fields.propagation import Kept
 from andor_runtime.fields.solving import Answer, Settings, solve
 from andor_runtime.inference.graphs import Graphs
 from andor_runtime.inference.options import Inference
-from andor_runtime.inference.pipeline import COUNTING, MAIN, NEARING, Query
+from andor_runtime.inference.pipeline import MAIN, Query
 from andor_runtime.kernels.frame import Status
 from andor_runtime.kernels.jit import callback
 
@@ -37,10 +37,17 @@ class FieldStep:
     it and its caller."""
 
     def __init__(
-        self, graphs: Graphs, frames: NDArray[Any], arenas: dict[str, Floats], batch: Batch, query: Query, inference: Inference
-    ) -> None:  # fmt: skip
+        self,
+        graphs: Graphs,
+        frames: NDArray[Any],
+        arenas: dict[str, Floats],
+        batch: Batch,
+        query: Query,
+        inference: Inference,
+    ) -> None:
         self._graphs, self._frames, self._arenas, self._batch, self._query = graphs, frames, arenas, batch, query
-        self._settings, self._is_counted = settings_of(inference), query.pipeline.is_counted(batch.bindings.signature)
+        self._settings = settings_of(inference)
+        self._supported: tuple[int, float] | None = None  # The example whose greatest support was just found, and that.
         self._failure: BaseException | None = None
 
     def attach(self) -> list[object]:
@@ -69,14 +76,15 @@ class FieldStep:
             return Status.DONE
         if not is_main:
             answer = solve(planner, values, self._settings, True, False)
+            self._supported = i, answer.value
         else:
             if query.result == "usage":  # With signs, uses could cancel. The scores are all 0 or -inf, and stay so.
                 for table in self._tables(i, "values", scores=False):
                     np.abs(table, out=table)
-            kept = None if query.kept is None else query.kept.setdefault(i, Kept())
+            kept = None if query.kept is None else query.kept.setdefault(i, Kept()).at(query.temperature)
             is_hard, is_counted = not query.temperature, bool(query.result)
-            if self._is_counted:
-                answer = self._solve_nearest(planner, i, is_hard, is_counted, kept)
+            if self._supported and self._supported[0] == i:
+                answer = self._solve_nearest(planner, *self._supported, is_hard, is_counted, kept)
             else:
                 answer = solve(planner, values, self._settings, is_hard, is_counted, kept)
             report, scale = answer.report, query.temperature or 1
@@ -99,10 +107,12 @@ class FieldStep:
             tables.append(self._arenas[arena][layout.offsets[number] :][:length])
         return tables
 
-    def _solve_nearest(self, planner: Planner, i: int, is_hard: bool, is_counted: bool, kept: Kept | None) -> Answer:
+    def _solve_nearest(
+        self, planner: Planner, i: int, most: float, is_hard: bool, is_counted: bool, kept: Kept | None
+    ) -> Answer:
         """Over just the derivations of the greatest support: those that set every annotated cell, or have the least
         loss. Support gets a reward so great that the others add nothing to the sum, which is then taken off again."""
-        values, frame = self._arenas["values"], self._frames[NEARING if self._query.nearest else COUNTING]
+        values = self._arenas["values"]
         scores, supports = self._tables(i, "values", True), self._tables(i, "support", True)
 
         def largest(tables: list[Floats]) -> float:
@@ -122,7 +132,7 @@ class FieldStep:
         answer = solve(planner, address_of(rewarded), self._settings, is_hard, is_counted, kept)
         if answer.value > -inf:
             slack = answer.report.bound - answer.value
-            answer.value -= reward * float(frame["result"] - frame["offset"])
+            answer.value -= reward * most
             if answer.labels is not None:
                 answer.value = score_labels(planner.graph, answer.labels, address_of(values), 0, 0.0)
             answer.report = replace(answer.report, bound=answer.value + slack)

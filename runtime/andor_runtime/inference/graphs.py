@@ -62,7 +62,7 @@ def _graph(field: Field, layout: Layout, words: Longs) -> Graph:
     ends = ends_of(np.array([len(family.members) for family in field.families], np.int64))
     raw = Graph.empty(sizes, len(words) // 2, len(words))
     columns = np.array(members, np.int64).reshape(-1, 2).T.copy()
-    raw = raw.first(_parse(words, np.array(flags, np.int64), ends, *columns, raw))
+    raw = raw.first(_parse(words, np.array(flags, np.int64), ends, columns[0], columns[1], raw))
     return raw.restricted(np.full(len(sizes), FREE, np.int32), constants=True)
 
 
@@ -77,7 +77,7 @@ class Graphs:
         digest = hashlib.sha256()
         for column in batch.columns:
             if column.data.name in self._field.reads:
-                digest.update(column.entries[column.starts[i] : column.starts[i + 1]])
+                digest.update(column.entries[column.starts[i] : column.starts[i + 1]].data)
         return *batch.layout(i).sizes.values(), digest.digest()
 
     def planner(self, batch: Batch, i: int, memory: int) -> Planner:

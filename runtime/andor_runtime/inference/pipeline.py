@@ -14,7 +14,6 @@ from andor_runtime.kernels import outputs
 from andor_runtime.kernels.frame import NO_BLAME, Status
 from andor_runtime.kernels.graphs import solve_field
 from andor_runtime.kernels.jit import step
-from andor_runtime.signature import Signature
 
 # The frames. The other two work in the support arena, where they count annotated cells or the negated loss.
 MAIN, COUNTING, NEARING = range(3)
@@ -67,11 +66,6 @@ class Pipeline(NamedTuple):
     terms: Literal["", "risk", "loss"]
     result: Result
 
-    def is_counted(self, signature: Signature) -> bool:
-        """Whether it first finds the greatest support. A mask alone would let through a derivation that never sets an
-        annotated cell."""
-        return self.given == "nearest" or (self.given == "mask" and any(output.is_set for output in signature.outputs))
-
     def after(self, status: int) -> "Pipeline":
         """The slower way that an example needs, if it stopped for a suspect score or a wide spread."""
         return self._replace(careful=True) if status == Status.SUSPECT else self._replace(semiring="log")
@@ -87,7 +81,9 @@ def compose(pipeline: Pipeline, module: Generated, settings: Mapping[str, object
             steps.extend((address, frame, finishes) for address in addresses)
 
     scores = "scores_with_care" if pipeline.careful else "scores"
-    is_counted, root = pipeline.is_counted(module.signature), [solve_field] * bool(module.signature.field)
+    root = [solve_field] * bool(module.signature.field)
+    # A mask alone would let through a derivation that never sets an annotated cell.
+    is_counted = pipeline.given == "nearest" or bool(pipeline.given and any(o.is_set for o in module.signature.outputs))
     if pipeline.given == "nearest":
         add(outputs.clear_terms, outputs.default_loss, "loss", scores, "inside_max", *root, frame=NEARING)
     elif is_counted:
@@ -98,7 +94,7 @@ def compose(pipeline: Pipeline, module: Generated, settings: Mapping[str, object
         add(*(outputs.import_marginals, "risk") if pipeline.terms == "risk" else (outputs.default_loss, "loss"))
     if pipeline.given == "mask":
         add(outputs.mask)
-    variant = "log" if pipeline.semiring == "scaled" and (is_counted or root) else pipeline.semiring
+    variant: str = "log" if pipeline.semiring == "scaled" and (is_counted or root) else pipeline.semiring
     variant += "_counted" * is_counted
     add(scores, f"inside_{variant}", *["clear_counts"] * bool(root and pipeline.result), *root)
     if pipeline.result in ("decoded", "marginals"):

@@ -79,6 +79,7 @@ GIVEN, TRUTH, DECODED, CHANCES = range(4)
 # The columns of a list of steps.
 ADDRESS, FRAME_NUMBER, FINISHES = range(3)
 
+LANES = 8  # Of each entry of a table of packs.
 WIDEST = 32  # Lanes. Arenas end with this much slack, as vectors overhang the ends of rows.
 
 

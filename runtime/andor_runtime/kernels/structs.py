@@ -15,8 +15,9 @@ from numba.core.imputils import lower_getattr_generic
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, infer_getattr, models, register_model, unbox
 
+from andor_runtime.kernels.frame import LANES
 from andor_runtime.kernels.lowering import INT32, INT64, primitive
-from andor_runtime.kernels.tables import LANES, Table, locate, row, unpack
+from andor_runtime.kernels.tables import Table, locate, row, unpack
 from andor_runtime.kernels.vectors import Vector
 
 _PACK = Vector(LANES)
@@ -61,7 +62,6 @@ class Struct:
 register_model(StructType)(lambda manager, it: models.PrimitiveModel(manager, it, INT64.as_pointer()))
 
 
-@unbox(StructType)
 def _unbox(_: Any, struct: Any, c: Any) -> Any:
     address = c.pyapi.object_getattr_string(struct, "address")
     pointer = c.builder.bitcast(c.pyapi.long_as_voidptr(address), INT64.as_pointer())
@@ -77,7 +77,6 @@ class _Members(AttributeTemplate):  # type: ignore[misc]
         return it.members.get(name)
 
 
-@lower_getattr_generic(StructType)
 def _member(context: Any, builder: Any, it: StructType, directory: Any, name: str) -> Any:
     at, kind = 2 * list(it.members).index(name), it.members[name]
     address, count = (builder.load(builder.gep(directory, [INT64(at + k)])) for k in range(2))
@@ -86,6 +85,10 @@ def _member(context: Any, builder: Any, it: StructType, directory: Any, name: st
     if isinstance(kind, StructType):
         return builder.inttoptr(address, INT64.as_pointer())
     return row(context, builder, kind, address, count)
+
+
+unbox(StructType)(_unbox)
+lower_getattr_generic(StructType)(_member)
 
 
 @primitive

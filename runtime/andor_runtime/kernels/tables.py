@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, register_model
 
-from andor_runtime.kernels.frame import OFFSETS, SIZES_AT
+from andor_runtime.kernels.frame import LANES, OFFSETS, SIZES_AT
 from andor_runtime.kernels.lowering import (
     INT32,
     INT64,
@@ -25,7 +25,6 @@ from andor_runtime.kernels.lowering import (
 )
 from andor_runtime.kernels.vectors import Lanes, Vector, busy
 
-LANES = 8  # Of each entry of a table of `packs`.
 _CHECKS_BOUNDS = os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0"
 
 

@@ -167,7 +167,7 @@ class Difference(Risk):
             return float(free @ problem.sample_weights) - self._reference(w)[0]
         return float((free - problem.soft_maxima(w, temperature, 0, self._agreeing)) @ problem.sample_weights)
 
-    def convexified(self, w: Vector, first: bool) -> Risk:
+    def convexified(self, w: Vector, first: bool) -> "Difference":
         soft = first and self._agreeing  # Otherwise the weights have been trained already.
         return replace(self, tangent=Tangent(self.problem, w, self.criterion.temperature, self._agreeing, soft))
 

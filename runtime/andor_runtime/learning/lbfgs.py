@@ -1,6 +1,6 @@
 """L-BFGS, with bounds on the weights, with L1 (OWL-QN), and by way of falling temperatures for a hard maximum."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +15,8 @@ _REMEMBERED = 200_000  # Entries of past steps that take little time beside a pa
 _AMONG_KINKS = 5  # Times the patience: where nothing smooths them, descent pauses and then goes on.
 _COOLING = 0.3
 _COLD_ENOUGH, _COLDEST = 100, 1e-7  # In tolerances, of what smoothing adds to the objective; and a temperature.
+
+Between = Callable[[Vector], tuple[Objective, float, Vector]]
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,12 @@ class LBFGS:
         smooth = None if objective.risk.is_smooth else objective.risk.smoothed(temperature)
         if smooth is None:
             patience = self.patience * (1 if objective.risk.is_smooth else _AMONG_KINKS)
-            yield from replace(self, patience=patience)._descend(objective, w)
+            yield from replace(self, patience=patience).descend(objective, w)
             return
         best = Progress(w, objective.value(w))
         while smooth:
             before = best.objective
-            for step in self._descend(replace(objective, risk=smooth), w):
+            for step in self.descend(replace(objective, risk=smooth), w):
                 if step.w is not w:
                     w, value = step.w, objective.value(step.w)
                     best = Progress(w, value) if value < best.objective else best
@@ -57,12 +59,13 @@ class LBFGS:
             smooth = None if is_cold else objective.risk.smoothed(temperature)
         yield replace(best, converged=True)
 
-    def _descend(self, objective: Objective, w: Vector) -> Iterator[Progress]:
+    def descend(self, objective: Objective, w: Vector, between: Between | None = None) -> Iterator[Progress]:
+        """Before each step, `between` may put a lower objective in the place of the last."""
         l1 = objective.regularizer.parts[0] * objective.decay
         has_kinks = bool(np.any(l1))
         bounded = has_kinks or bool(np.any(np.isfinite(objective.lower)) or np.any(np.isfinite(objective.upper)))
         curvature = Curvature(len(w), self.memory or int(np.clip(_REMEMBERED // max(1, len(w)), 10, 40)))
-        value, gradient = objective(w)
+        objective, value, gradient = between(w) if between else (objective, *objective(w))
         values = [value]
         while True:
             slope, lower, upper = gradient, objective.lower, objective.upper
@@ -102,7 +105,10 @@ class LBFGS:
                     excess = reached - value - expected
                     length *= min(0.5, max(0.05, -expected / (2 * excess))) if excess > 0 else 0.1
             if best is None or best[1] >= value:
-                if not curvature:  # Not even the steepest direction goes down: the rest is rounding.
+                if between:  # The weights cannot move, but the objective may.
+                    objective, value, gradient = between(w)
+                    values.append(value)
+                elif not curvature:  # Not even the steepest direction goes down: the rest is rounding.
                     yield Progress(w, value, converged=True)
                     return
                 curvature.forget()
@@ -113,4 +119,6 @@ class LBFGS:
             curvature.add(best[3], change * free if bounded else change)
             w, value, gradient = best[:3]
             del best, change, direction, step, slope  # Each is as long as the weights.
+            if between:
+                objective, value, gradient = between(w)
             values.append(value)

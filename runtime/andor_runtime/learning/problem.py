@@ -1,11 +1,12 @@
 """All that criteria and solvers know of a model and its examples."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from andor_runtime.fields.options import ConvexBP
 from andor_runtime.kernels.driver import Oracle
 
 Vector = NDArray[np.float64]
@@ -57,6 +58,12 @@ class Problem(Protocol):
 
     def least_losses(self) -> Vector:
         """For each example, a number that no derivation's loss is below."""
+
+    def is_exact(self, w: Vector, temperature: float) -> bool:
+        """Whether S over all derivations would be found exactly for every example."""
+
+    def relaxed(self, propagation: ConvexBP, kept: dict[int, Any]) -> "Problem":
+        """The same, with convex BP's bound for S wherever that cannot be exact. Its messages are `kept` there."""
 
     def imputed(self, w: Vector) -> "Problem":
         """The same examples, each annotated with the outputs of its best agreeing derivation."""
