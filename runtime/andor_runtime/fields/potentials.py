@@ -35,6 +35,16 @@ class Potentials(Struct):
         _load(regions, values, it)
         return it
 
+    def largest(self) -> float:
+        """A bound on the size of any one finite score."""
+        return largest(self.unary) + largest(self.gains) * largest(self.tables)
+
+
+def largest(values: Floats) -> float:
+    """The greatest size of a finite value."""
+    low, high = values.min(initial=0), values.max(initial=0)
+    return float(max(-low, high) if high - low < inf else np.abs(values).max(where=np.isfinite(values), initial=0))
+
 
 @dataclass(frozen=True)
 class Solution:

@@ -15,6 +15,7 @@ from andor_runtime.fields.search import repair
 from andor_runtime.fields.sweeps import ADOPT, BACKWARDS, CHOOSE, COUNT, EVALUATE, FORWARDS, Sweep, prepare, sweep
 from andor_runtime.kernels.frame import LANES
 
+_DEEPEST = 100.0  # Times the largest score: how far below its best a message of loopy BP may put a value.
 _POLISHES = 4  # Sweeps in which each node takes its best value given the others'.
 _PATIENCE, _DAMPING = 8, 0.5  # Sweeps that bring no progress before damping sets in; and how much does then.
 
@@ -61,9 +62,11 @@ def _converge(it: Sweep, options: BP | ConvexBP, kept: Kept, is_hard: bool) -> S
     is_convex, is_forest = isinstance(options, ConvexBP), not it.regions.loops.any()
     damping = 0.0 if isinstance(options, ConvexBP) or is_forest else options.damping
     residual, least, waited, sweeps, is_exact = inf, inf, 0, 0, is_forest and not is_convex
+    # Hard constraints in a loop feed a message back on itself, until it has no digits left or is taken for -inf.
+    floor = -inf if is_convex or is_forest else -_DEEPEST * (1 + it.scores.largest())
     while sweeps < options.max_sweeps and (is_exact or not residual < options.tolerance):
         damped = damping if damping is not None else _DAMPING * (waited >= _PATIENCE)
-        residual = sweep(it, FORWARDS if kept.sweeps % 2 else BACKWARDS, is_hard, is_convex, float(damped))
+        residual = sweep(it, FORWARDS if kept.sweeps % 2 else BACKWARDS, is_hard, is_convex, float(damped), floor)
         sweeps, kept.sweeps = sweeps + 1, kept.sweeps + 1
         if residual == -inf:
             return IMPOSSIBLE
@@ -75,7 +78,7 @@ def _converge(it: Sweep, options: BP | ConvexBP, kept: Kept, is_hard: bool) -> S
 
 def _polish(it: Sweep, rounds: int) -> Ints:
     for _ in range(rounds):
-        if not sweep(it, CHOOSE, True, False, 0.0):
+        if not sweep(it, CHOOSE, True, False, 0.0, 0.0):
             break
     return it.labels
 
@@ -83,11 +86,11 @@ def _polish(it: Sweep, rounds: int) -> Ints:
 def _decode(it: Sweep, found: Solution) -> Solution:
     """Chooses values one by one, each given those before it. If hard constraints defeat that, a search takes over."""
     regions, scores = it.regions, it.scores
-    sweep(it, CHOOSE, True, False, 0.0)
+    sweep(it, CHOOSE, True, False, 0.0, 0.0)
     if found.bound is not None and score_regions(regions, scores, it.labels) == -inf:
         if not repair(regions, scores, it.counts.unary, it.labels):
             return IMPOSSIBLE
-        sweep(it, ADOPT, True, False, 0.0)
+        sweep(it, ADOPT, True, False, 0.0, 0.0)
     labels = _polish(it, 0 if found.bound is None else _POLISHES)
     return replace(found, value=score_regions(regions, scores, labels), labels=labels)
 
@@ -116,10 +119,10 @@ def solve(
         return found
     if is_hard:
         if found.bound is not None:  # Any messages give a bound.
-            found = replace(found, bound=sweep(it, COUNT, True, True, 0.0))
+            found = replace(found, bound=sweep(it, COUNT, True, True, 0.0, 0.0))
         kept.sent = None  # Decoding spoils them.
         return IMPOSSIBLE if found.bound == -inf else _decode(it, found)
-    value = unit * sweep(it, COUNT if is_counted else EVALUATE, False, is_convex, 0.0)
+    value = unit * sweep(it, COUNT if is_counted else EVALUATE, False, is_convex, 0.0, 0.0)
     if value == -inf:
         return IMPOSSIBLE
     types, counts = schedule.types, it.counts

@@ -111,7 +111,7 @@ def _count_regions(it: Sweep, slot: int, size: int, count: int, total: Any) -> N
 
 
 @helper
-def _update(it: Sweep, block: int, size: int, share: Any, damping: float) -> Any:
+def _update(it: Sweep, block: int, size: int, share: Any, damping: float, floor: float) -> Any:
     """Gives how far the messages moved."""
     messages, schedule, beliefs, moved = it.messages, it.messages.schedule, it.beliefs, splat(0.0, WIDTH)
     for slot in range(schedule.slot_ends[block], schedule.slot_ends[block + 1]):
@@ -123,7 +123,7 @@ def _update(it: Sweep, block: int, size: int, share: Any, damping: float) -> Any
             own[k] = new = if_below(-inf, new, new, -inf)  # An impossible value stays so; its arithmetic gives NaN.
             peak = maximum(peak, new)
         for k in range(size):
-            new = own[k] - peak
+            new = if_below(-inf, own[k], maximum(own[k] - peak, floor), -inf)
             sent[k], change = new, maximum(absolute(new - sent[k]), change)
         moved = maximum(if_below(0.0, schedule.is_live[slot], change, 0.0), moved)
     return moved
@@ -169,9 +169,11 @@ def _evaluate_nodes(it: Sweep, block: int, size: int, is_hard: bool, is_convex: 
 
 
 @entry
-def sweep(it: Sweep, task: int, is_hard: bool, is_convex: bool, damping: float) -> float:
+def sweep(it: Sweep, task: int, is_hard: bool, is_convex: bool, damping: float, floor: float) -> float:
     """Visits every node. Gives how far messages moved, how many labels changed, or the soft maximum; and -inf if
-    some node has no possible value. At temperature 0, the counts of a node's values are its beliefs."""
+    some node has no possible value. No finite message goes below the `floor`.
+
+    At temperature 0, the counts of a node's values are its beliefs."""
     messages, schedule, beliefs = it.messages, it.messages.schedule, it.beliefs
     blocks, result, changed = len(schedule.slot_ends) - 1, splat(0.0, WIDTH), 0
     for step in range(blocks):
@@ -206,6 +208,6 @@ def sweep(it: Sweep, task: int, is_hard: bool, is_convex: bool, damping: float) 
             result += _evaluate_nodes(it, block, size, is_hard, is_convex, task == COUNT)
         else:
             share = 1.0 / (messages.counting[block] + schedule.degrees[block]) if is_convex else splat(1.0, WIDTH)
-            result = maximum(_update(it, block, size, share, damping), result)
+            result = maximum(_update(it, block, size, share, damping, floor), result)
     total_: float = lane_sum(result) if task >= EVALUATE else lane_max(result) + changed
     return total_

@@ -3,7 +3,7 @@ the solvers that it calls let other threads run."""
 
 from dataclasses import replace
 from functools import partial
-from math import inf, log, prod
+from math import inf, prod
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from andor_runtime.errors import Error
 from andor_runtime.fields.explaining import outline
 from andor_runtime.fields.graph import Floats
 from andor_runtime.fields.planning import Planner
-from andor_runtime.fields.potentials import score_labels
+from andor_runtime.fields.potentials import largest, score_labels
 from andor_runtime.fields.propagation import Kept
 from andor_runtime.fields.solving import Answer, Settings, solve
 from andor_runtime.inference.graphs import Graphs
@@ -115,15 +115,11 @@ class FieldStep:
         values = self._arenas["values"]
         scores, supports = self._tables(i, "values", True), self._tables(i, "support", True)
 
-        def largest(tables: list[Floats]) -> float:
-            return max((float(np.abs(table).max(where=np.isfinite(table), initial=0)) for table in tables), default=0)
-
         levels = np.unique(np.concatenate([np.zeros(1), *(table[np.isfinite(table)] for table in supports)]).round(9))
         step = 1.0 if (levels == levels.round()).all() else np.diff(levels).min() / 16
-        spread = 2 * len(planner.graph.bases) * largest(scores) * max(1, largest(self._tables(i, "values", False)))
-        reward = 2.0 ** np.ceil(
-            np.log2((spread + log(planner.firsts[-1] + 1) * len(planner.graph.sizes) + _NEGLIGIBLE) / step)
-        )
+        gain = max([1, *map(largest, self._tables(i, "values", False))])
+        spread = 2 * len(planner.graph.bases) * gain * max(map(largest, scores), default=0)
+        reward = 2.0 ** np.ceil(np.log2((spread + np.log(planner.graph.sizes).sum() + _NEGLIGIBLE) / step))
         rewarded = values.copy()
         for own, support in zip(scores, supports, strict=True):
             start = (address_of(own) - address_of(values)) // 8
