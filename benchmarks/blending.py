@@ -1,4 +1,6 @@
-"""Blended learning beside CCCP with converged inference, on synthetic grids where most pixels have no label."""
+"""Blended learning beside CCCP with converged inference, on synthetic grids where half of the pixels have no label."""
+
+import warnings
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -6,7 +8,7 @@ from timing import Measured, Row
 
 import andor
 
-SIDE, LABELS, FEATURES, HIDDEN = 40, 4, 12, 0.9
+SIDE, LABELS, FEATURES, HIDDEN = 32, 4, 12, 0.5
 NEAR = 0.002  # Of the pixels: an error that is no more than this above CCCP's last has reached it.
 
 
@@ -36,18 +38,20 @@ class Recorded:
 
 
 def curve(solver, criterion):
-    """The seconds and the test error after each pass. Both solvers minimise the same bound."""
-    (X, Y), (X_test, Y_test), rng = pictures(1, 10), pictures(2, 10), np.random.default_rng(3)
+    """The seconds and the test error after some of the passes. Both solvers minimise the same bound."""
+    (X, Y), (X_test, Y_test), rng = pictures(1, 6), pictures(2, 10), np.random.default_rng(3)
     Y = [np.where(rng.random(y.shape) < HIDDEN, None, y) for y in Y]
     model, recorded = andor.compile("grid"), Recorded(solver)
     model.inference = andor.Inference("convex_bp", threads=1)
-    model.fit(X[:1], Y[:1], criterion, solver)  # Compiles.
+    with warnings.catch_warnings(action="ignore"):  # This only compiles.
+        model.fit(X[:1], Y[:1], criterion, andor.Blended(max_passes=3))
     history = model.fit(X, Y, criterion, recorded).history
     model.inference, errors = andor.Inference("graph_cut"), []
-    for weights in recorded.weights:
-        model.weights.update(weights)
+    looked_at = np.unique(np.geomspace(1, len(history), 80).round().astype(int) - 1)
+    for k in looked_at:
+        model.weights.update(recorded.weights[k])
         errors.append(np.mean(np.not_equal(model.predict(X_test), Y_test)))
-    return np.array([step.seconds for step in history]), np.array(errors), history[-1].objective
+    return np.array([history[k].seconds for k in looked_at]), np.array(errors), history[-1].objective
 
 
 def against_cccp(_):

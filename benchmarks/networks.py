@@ -10,7 +10,7 @@ from timing import Measured, Row, apart
 
 import andor
 
-MOST_BITS = 22  # In the largest table of a min-fill order. Beyond it pyAgrum takes minutes, or all the memory.
+MOST_BITS = 22  # In the largest table of a min-fill order. Here pyAgrum already takes up to 20 s.
 
 
 def _index(folder):
@@ -94,9 +94,7 @@ def exact_marginals(data):
 
 def accuracy(folder):
     """The errors against the competition's answers, and how far the best score falls short of a given one."""
-    print(
-        "| Model | Bits | Sums by | PR error | MAR error: mean | Greatest | Seconds | Best by | MAP shortfall | Seconds |"
-    )
+    print("| Model | Bits | Sums by | PR error | Mean MAR error | Greatest | Time | Best by | MAP shortfall | Time |")
     for name, bits in _index(folder).items():
         graph, given = _read(folder, name), {}
         for task in ("PR", "MAR", "MAP"):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import andor
-from andor_runtime.fields import messages
+from andor_runtime.fields import structure
 from lessons import assert_close, assert_ordered
 from networks import grid_edges
 from reference.cases import CASES
@@ -37,7 +37,7 @@ SHAPES = {
     "quadratic": (DISTANCES**2 / 100, "QUADRATIC", "BANDED"),
     "truncated quadratic": (np.minimum(DISTANCES**2 / 100, 15), "QUADRATIC", "BANDED"),
     "band": (np.minimum(DISTANCES**0.5, 2), "BANDED", "BANDED"),
-    "any": (np.random.default_rng(0).random((70, 70)), "DENSE", "GENERAL"),
+    "any": (np.random.default_rng(0).random((70, 70)), "SCALED", "GENERAL"),
 }
 
 
@@ -49,8 +49,8 @@ def with_method(model, method="auto", **options):
 @pytest.mark.parametrize("name", SHAPES)
 def test_a_structured_table_gets_its_own_kernel_and_the_same_answers(name, monkeypatch):
     (shape, hard, soft), rng, chosen = SHAPES[name], np.random.default_rng(1), set()
-    choose = messages._choose
-    monkeypatch.setattr(messages, "_choose", lambda *args: chosen.add((found := choose(*args))[0]) or found)
+    find = structure.Kernels.of
+    monkeypatch.setattr(structure.Kernels, "of", lambda *args: chosen.update((found := find(*args)).kinds) or found)
     model = andor.compile_text(SHAPED, shape=shape)
     model.weights["table"] = shape
     node = np.where(rng.random((30, 70)) < 0.2, -np.inf, 3 * rng.normal(size=(30, 70)))
@@ -66,7 +66,7 @@ def test_a_structured_table_gets_its_own_kernel_and_the_same_answers(name, monke
             for expected, found in zip(*answers, strict=True):
                 assert_close(found, expected, name)
         if gain is falling:
-            assert chosen == {getattr(messages, hard), getattr(messages, soft)}
+            assert chosen == {getattr(structure, hard), getattr(structure, soft)}
 
 
 def image(rng, height, width, labels=2, noise=1.0):

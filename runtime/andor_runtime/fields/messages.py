@@ -8,12 +8,18 @@ wherever the table spreads little.
 from math import inf
 from typing import Any
 
-import numpy as np
-
-from andor_runtime.fields.graph import Floats, Longs, product
-from andor_runtime.fields.potentials import Potentials
-from andor_runtime.fields.regions import Regions
+from andor_runtime.fields.graph import Floats, product
 from andor_runtime.fields.schedule import Schedule
+from andor_runtime.fields.structure import (
+    DENSE,
+    GENERAL,
+    LINEAR,
+    POTTS,
+    QUADRATIC,
+    ROWS_AT_ONCE,
+    SCALED,
+    Kernels,
+)
 from andor_runtime.kernels.frame import LANES
 from andor_runtime.kernels.jit import helper
 from andor_runtime.kernels.primitives import (
@@ -30,70 +36,6 @@ from andor_runtime.kernels.primitives import (
 from andor_runtime.kernels.structs import Struct, gather, packs, picks
 
 WIDTH = Width(LANES)
-# Any table; a product of matrices; one number on the diagonal and another off it; and for a table that falls with the
-# distance between values: a band, a truncated line, and a truncated parabola.
-GENERAL, DENSE, POTTS, BANDED, LINEAR, QUADRATIC = range(6)
-ROWS_AT_ONCE = 4
-_WIDEST_SPREAD = 600.0
-_MOST_REPULSION = 8.0  # Beyond it, a Potts sum would lose digits in a subtraction.
-_NARROW, _WIDE = 3, 32  # Bands that are quicker than the transform for a line, and for a parabola.
-
-
-class Kernels(Struct):
-    """For each type: its kernel; its table with the node's own axis first; and the distance from which that is level.
-    For `DENSE` sums there are the exponentials too, relative to a peak."""
-
-    kinds: Longs
-    reaches: Longs
-    matrices: Floats
-    exponentials: Floats
-    peaks: Floats
-
-    @staticmethod
-    def of(regions: Regions, scores: Potentials, schedule: Schedule, is_hard: bool) -> "Kernels":
-        types, count = schedule.types, len(schedule.types.tables)
-        room = np.zeros((2, types.entry_ends[-1] + ROWS_AT_ONCE * np.diff(types.entry_ends).max(initial=0)))
-        it = Kernels(np.full(count, GENERAL), np.zeros(count, np.int64), room[0], room[1], np.zeros(count))
-        for kind in np.flatnonzero(types.tables >= 0).tolist():
-            table, region, own = types.tables[kind], types.regions[kind], slice(*types.entry_ends[kind : kind + 2])
-            shape = regions.graph.sizes[regions.nodes[regions.ends[region] : regions.ends[region + 1]]]
-            entries = scores.tables[regions.table_ends[table] : regions.table_ends[table + 1]].reshape(shape)
-            matrix = np.moveaxis(entries, types.positions[kind], 0).reshape(shape[types.positions[kind]], -1)
-            if not types.positions[kind]:
-                gains = scores.gains[regions.tables == table] if len(regions.owners) > 1 else scores.gains
-                low, high = float(gains.min()), float(gains.max())
-            it.matrices[own] = matrix.ravel()
-            with np.errstate(invalid="ignore"):
-                it.kinds[kind], it.reaches[kind] = _choose(matrix, len(shape) == 2, low, high, is_hard)
-            if it.kinds[kind] == DENSE and not is_hard:
-                it.peaks[kind] = (low * matrix).max()
-                it.exponentials[own] = np.exp(low * matrix.ravel() - it.peaks[kind])
-        return it
-
-
-def _choose(matrix: Floats, is_pair: bool, low: float, high: float, is_hard: bool) -> tuple[int, int]:
-    """The kernel for a table whose gains lie between `low` and `high`, and the reach of its band."""
-    profile, size, span = matrix[0], len(matrix), float(np.ptp(matrix))
-    is_tame = max(-low, high) * span < (inf if is_hard else _WIDEST_SPREAD)
-    distances = np.abs(np.arange(size)[:, None] - np.arange(size)) if is_pair and size == len(profile) else None
-    if distances is not None and np.array_equal(matrix, profile[distances]):
-        reach = int(np.flatnonzero(profile != profile[-1]).max(initial=0)) + 1
-        drops = profile[0] - profile
-        if reach == 1 and (is_hard or (is_tame and min(low * drops[1], high * drops[1]) > -_MOST_REPULSION)):
-            return POTTS, reach
-        if is_tame and (np.outer([low, high], np.diff(drops)) >= 0).all():
-            follows = [np.allclose(drops[:reach], drops[1] * np.arange(reach) ** power, 1e-13, 0) for power in (1, 2)]
-            line, parabola = (abs(drops[1]) * reach**power * (1 + 1e-13) for power in (1, 2))
-            if follows[0] and reach > _NARROW and line >= abs(drops[-1]):
-                is_whole = reach == size - 1 and line <= abs(drops[-1]) * (1 + 1e-12)
-                if is_hard or is_whole:
-                    return LINEAR, reach
-            if follows[1] and reach > _WIDE and parabola >= abs(drops[-1]) and is_hard:
-                return QUADRATIC, reach
-            if 4 * reach <= size or (low != high and not is_hard):
-                return BANDED, reach
-    is_dense = (is_tame or 0 < low <= high < inf) if is_hard else (is_tame and low == high)
-    return DENSE if is_dense else GENERAL, 0
 
 
 class Messages(Struct):
@@ -125,14 +67,20 @@ def soft_maximum(values: Any, count: int, is_hard: bool) -> Any:
 
 
 @helper
-def _receive(it: Messages, slot: int, kind: int) -> int:
+def _receive(it: Messages, slot: int, kind: int, known: int) -> int:
     """Sums what the regions' other nodes have sent, for each combination of their values. Gives their number."""
     schedule, incoming, sent, types = it.schedule, it.incoming, flat(it.sent), it.schedule.types
-    first, count = schedule.source_ends[slot], types.sizes[types.size_ends[kind]]
-    places = picks(schedule.sources, LANES * first)
-    for j in range(count):
-        incoming[j] = gather(sent, places, LANES * j)
-    for other in range(1, schedule.source_ends[slot + 1] - first):
+    first, count = schedule.source_ends[slot], known or types.sizes[types.size_ends[kind]]
+    if schedule.runs[2 * slot] >= 0:
+        one, two = packs(sent, schedule.runs[2 * slot]), packs(sent, schedule.runs[2 * slot + 1])
+        which = schedule.is_live[slot]
+        for j in range(count):
+            incoming[j] = if_below(which, 1.5, one[j], two[j])
+    else:
+        places = picks(schedule.sources, LANES * first)
+        for j in range(count):
+            incoming[j] = gather(sent, places, LANES * j)
+    for other in range(1, 0 if known else schedule.source_ends[slot + 1] - first):
         places, size = picks(schedule.sources, LANES * (first + other)), types.sizes[types.size_ends[kind] + other]
         for j in range(count - 1, -1, -1):
             before = incoming[j]
@@ -147,6 +95,25 @@ def entry_at(it: Messages, slot: int, kind: int, at: int) -> Any:
     if it.schedule.types.tables[kind] < 0:
         return it.own_tables[it.schedule.own_ends[slot] + at]
     return product(it.gains[slot], it.kernels.matrices[it.schedule.types.entry_ends[kind] + at])
+
+
+@helper
+def _store(out: Any, k: int, size: int, a: Any, b: Any, c: Any, d: Any) -> None:
+    """Rows past the last are written to slack, unless that would only keep the compiler from dropping them."""
+    out[k], out[k + 1] = a, b
+    if size > 2:
+        out[k + 2], out[k + 3] = c, d
+
+
+@helper
+def _max_plus(incoming: Any, out: Any, table: Any, gain: Any, size: int, count: int) -> None:
+    for k in range(0, size, ROWS_AT_ONCE):
+        a = b = c = d = splat(-inf, WIDTH)
+        for j in range(count):
+            at, own = k * count + j, incoming[j]
+            a, b = maximum(a, gain * table[at] + own), maximum(b, gain * table[at + count] + own)
+            c, d = maximum(c, gain * table[at + 2 * count] + own), maximum(d, gain * table[at + 3 * count] + own)
+        _store(out, k, size, a, b, c, d)
 
 
 @helper
@@ -171,7 +138,7 @@ def _envelope(incoming: Any, out: Any, notes: Any, size: int, lane: int, curvatu
                     break
                 count, start = count - 1, -inf
             notes[3 * count], notes[3 * count + 1], notes[3 * count + 2], count = j, height, start, count + 1
-    for k in range(size - 1, -1, -1):
+    for k in range(size - 1 if count else -1, -1, -1):
         while count > 1 and notes[3 * count - 1] > k:
             count -= 1
         j = int(notes[3 * count - 3])
@@ -179,19 +146,16 @@ def _envelope(incoming: Any, out: Any, notes: Any, size: int, lane: int, curvatu
 
 
 @helper
-def _hard(it: Messages, out: Any, kernel: int, reach: int, table: Any, gain: Any, size: int, count: int) -> None:
-    incoming = it.incoming
+def _hard(it: Messages, out: Any, slot: int, kind: int, table: Any, size: int, count: int) -> None:
+    incoming, kernel, reach, gain = it.incoming, it.kernels.kinds[kind], it.kernels.reaches[kind], it.gains[slot]
     if kernel == POTTS:
         _hard_potts(incoming, out, size, product(gain, table[0]), product(gain, table[1]))
         return
-    if kernel == DENSE:
-        for k in range(0, size, ROWS_AT_ONCE):
-            a = b = c = d = splat(-inf, WIDTH)
-            for j in range(count):
-                at, own = k * count + j, incoming[j]
-                a, b = maximum(gain * table[at] + own, a), maximum(gain * table[at + count] + own, b)
-                c, d = maximum(gain * table[at + 2 * count] + own, c), maximum(gain * table[at + 3 * count] + own, d)
-            out[k], out[k + 1], out[k + 2], out[k + 3] = a, b, c, d
+    if kernel == DENSE:  # Additions run beside maxima, where multiplications would compete with them.
+        _max_plus(incoming, out, flat(packs(it.kernels.prepared, it.schedule.types.entry_ends[kind])), 1.0, size, count)
+        return
+    if kernel == SCALED:
+        _max_plus(incoming, out, table, gain, size, count)
         return
     top, step, level = gain * table[0], gain * (table[1] - table[0]), gain * table[size - 1]
     if kernel == LINEAR:
@@ -229,7 +193,7 @@ def _soft(it: Messages, out: Any, slot: int, kind: int, table: Any, size: int, c
         top = maximum(top, different)
     elif kernel == DENSE:
         powers, start, top = (
-            it.kernels.exponentials,
+            it.kernels.prepared,
             it.schedule.types.entry_ends[kind],
             splat(it.kernels.peaks[kind], WIDTH),
         )
@@ -239,7 +203,7 @@ def _soft(it: Messages, out: Any, slot: int, kind: int, table: Any, size: int, c
                 at, own = start + k * count + j, chances[j]
                 a, b = a + powers[at] * own, b + powers[at + count] * own
                 c, d = c + powers[at + 2 * count] * own, d + powers[at + 3 * count] * own
-            out[k], out[k + 1], out[k + 2], out[k + 3] = a, b, c, d
+            _store(out, k, size, a, b, c, d)
     elif kernel == LINEAR:
         fall, before, after = exponential(gain * table[1] - top), splat(0.0, WIDTH), splat(0.0, WIDTH)
         for k in range(size):
@@ -260,10 +224,11 @@ def _soft(it: Messages, out: Any, slot: int, kind: int, table: Any, size: int, c
 
 
 @helper
-def send(it: Messages, slot: int, out: Any, size: int, is_hard: bool) -> int:
-    """Writes a slot's messages. Gives the length of `incoming`, which stays as it was received."""
+def send(it: Messages, slot: int, out: Any, size: int, is_hard: bool, known: int) -> int:
+    """Writes a slot's messages. Gives the length of `incoming`, which stays as it was received. That may be `known`:
+    then every region joins two nodes of that size."""
     kind = it.schedule.slot_types[slot]
-    count, kernel = _receive(it, slot, kind), it.kernels.kinds[kind]
+    count, kernel = _receive(it, slot, kind, known), it.kernels.kinds[kind]
     table = flat(packs(it.kernels.matrices, it.schedule.types.entry_ends[kind]))
     if kernel == GENERAL:
         for k in range(size):
@@ -271,7 +236,7 @@ def send(it: Messages, slot: int, out: Any, size: int, is_hard: bool) -> int:
                 it.spare[j] = entry_at(it, slot, kind, k * count + j) + it.incoming[j]
             out[k] = soft_maximum(it.spare, count, is_hard)
     elif is_hard:
-        _hard(it, out, kernel, it.kernels.reaches[kind], table, it.gains[slot], size, count)
+        _hard(it, out, slot, kind, table, size, count)
     else:
         _soft(it, out, slot, kind, table, size, count)
     return count

@@ -6,18 +6,20 @@ from math import inf
 import numpy as np
 
 from andor_runtime.fields.graph import Floats, Ints
-from andor_runtime.fields.messages import ROWS_AT_ONCE, Kernels, Messages
+from andor_runtime.fields.messages import Messages
 from andor_runtime.fields.options import BP, ConvexBP
 from andor_runtime.fields.potentials import IMPOSSIBLE, Potentials, Solution, score_regions
 from andor_runtime.fields.regions import Regions
 from andor_runtime.fields.schedule import Schedule
 from andor_runtime.fields.search import repair
-from andor_runtime.fields.sweeps import ADOPT, BACKWARDS, CHOOSE, COUNT, EVALUATE, FORWARDS, Sweep, prepare, sweep
+from andor_runtime.fields.structure import ROWS_AT_ONCE, Kernels
+from andor_runtime.fields.sweeps import ADOPT, CHOOSE, COUNT, EVALUATE, Sweep, prepare, read, sweeper
 from andor_runtime.kernels.frame import LANES
 
 _DEEPEST = 100.0  # Times the largest score: how far below its best a message of loopy BP may put a value.
 _POLISHES = 4  # Sweeps in which each node takes its best value given the others'.
-_PATIENCE, _DAMPING = 8, 0.5  # Sweeps that bring no progress before damping sets in; and how much does then.
+_MEASURED = 4  # Every so many sweeps measure how far messages move, which makes them slower.
+_PATIENCE, _DAMPING = 12, 0.5  # After so many sweeps, one that shows no progress brings in so much damping.
 
 
 @dataclass
@@ -28,6 +30,12 @@ class Kept:
     sweeps: int = 0
     temperature: float = 0
 
+    def __deepcopy__(self, _: object) -> "Kept":
+        copy = replace(self, sent=None if self.sent is None else _packs(len(self.sent))[0])
+        if copy.sent is not None:
+            copy.sent[:] = self.sent
+        return copy
+
     def at(self, temperature: float) -> "Kept":
         """Scores come divided by the temperature, and so must messages."""
         if self.sent is not None and temperature and temperature != self.temperature:
@@ -36,49 +44,56 @@ class Kept:
         return self
 
 
-def _packs(count: int) -> Floats:
-    memory = np.zeros(LANES * (count + 1))
+def _packs(*counts: int) -> list[Floats]:
+    memory, found = np.zeros(LANES * (sum(counts) + 1)), []
     skip = -memory.ctypes.data // 8 % LANES  # A vector that straddles two cache lines costs twice as much.
-    return memory[skip : skip + LANES * count].reshape(-1, LANES)
+    memory = memory[skip : skip - LANES].reshape(-1, LANES)
+    for count in counts:
+        found.append(memory[:count])
+        memory = memory[count:]
+    return found
 
 
 def _start(
     regions: Regions, scores: Potentials, schedule: Schedule, sent: Floats, counting: Floats, is_hard: bool
 ) -> Sweep:
-    types, slots, sizes = schedule.types, len(schedule.slot_types), np.diff(schedule.value_ends)
-    widest = max(int(np.diff(types.entry_ends).max(initial=0)) // int(sizes.min()), regions.most_values)
-    lengths = schedule.value_ends[-1], slots, slots, schedule.own_ends[-1], widest, widest + 1
-    unary, *rest = map(_packs, lengths)
-    messages = Messages(schedule, Kernels.of(regions, scores, schedule, is_hard), sent, unary, counting, *rest)
+    slots, widest = len(schedule.slot_types), schedule.widest
+    unary, gains, falls, own, incoming, spare, received, beliefs, tied = _packs(
+        schedule.value_ends[-1], slots, slots, schedule.own_ends[-1], widest, widest + 1,
+        schedule.most_received + ROWS_AT_ONCE, widest, schedule.types.entry_ends[-1],
+    )  # fmt: skip
+    kernels, labels = Kernels.of(regions, scores, schedule, is_hard), np.zeros(len(regions.graph.sizes), np.int32)
+    messages = Messages(schedule, kernels, sent, unary, counting, gains, falls, own, incoming, spare)
     prepare(regions, scores, messages)
-    received, beliefs = _packs((np.diff(schedule.slot_ends) * sizes).max() + ROWS_AT_ONCE), _packs(regions.most_values)
-    labels = np.zeros(len(regions.graph.sizes), np.int32)
-    return Sweep(
-        regions, scores, messages, received, beliefs, labels, Potentials.zeros(regions), _packs(types.entry_ends[-1])
-    )
+    return Sweep(regions, scores, messages, received, beliefs, labels, Potentials.zeros(regions), tied)
 
 
 def _converge(it: Sweep, options: BP | ConvexBP, kept: Kept, is_hard: bool) -> Solution:
-    is_convex, is_forest = isinstance(options, ConvexBP), not it.regions.loops.any()
-    damping = 0.0 if isinstance(options, ConvexBP) or is_forest else options.damping
-    residual, least, waited, sweeps, is_exact = inf, inf, 0, 0, is_forest and not is_convex
+    regions, scores, is_convex = it.regions, it.scores, isinstance(options, ConvexBP)
+    is_exact = not is_convex and not regions.loops.any()
+    sweep = sweeper(is_hard, 2 * (regions.is_pairwise and regions.most_values == 2))
+    damping = options.damping if isinstance(options, BP) and not is_exact else 0.0
     # Hard constraints in a loop feed a message back on itself, until it has no digits left or is taken for -inf.
-    floor = -inf if is_convex or is_forest else -_DEEPEST * (1 + it.scores.largest())
+    is_constrained = not (is_convex or is_exact) and min(scores.tables.min(), scores.gains.min()) == -inf
+    floor = -_DEEPEST * (1 + scores.largest()) if is_constrained else -inf
+    residual, least, sweeps = inf, inf, 0
     while sweeps < options.max_sweeps and (is_exact or not residual < options.tolerance):
-        damped = damping if damping is not None else _DAMPING * (waited >= _PATIENCE)
-        residual = sweep(it, FORWARDS if kept.sweeps % 2 else BACKWARDS, is_hard, is_convex, float(damped), floor)
         sweeps, kept.sweeps = sweeps + 1, kept.sweeps + 1
-        if residual == -inf:
+        measures = sweeps % _MEASURED == 0 or sweeps in (2, options.max_sweeps)
+        moved = sweep(it, kept.sweeps % 2 == 1, is_convex, float(damping or 0), floor, measures)
+        if moved == -inf:
             return IMPOSSIBLE
         if is_exact and sweeps == 2:
             return Solution(0, sweeps=sweeps)
-        least, waited = min(least, residual), 0 if residual < least and waited < _PATIENCE else waited + 1
+        if measures:
+            damping = _DAMPING if damping is None and moved >= least and sweeps > _PATIENCE else damping
+            residual, least = moved, min(least, moved)
     return Solution(0, bound=inf, sweeps=sweeps, residual=residual, converged=residual < options.tolerance)
 
 
 def _polish(it: Sweep, rounds: int) -> Ints:
     for _ in range(rounds):
-        if not sweep(it, CHOOSE, True, False, 0.0, 0.0):
+        if not read(it, CHOOSE, True, False):
             break
     return it.labels
 
@@ -86,11 +101,11 @@ def _polish(it: Sweep, rounds: int) -> Ints:
 def _decode(it: Sweep, found: Solution) -> Solution:
     """Chooses values one by one, each given those before it. If hard constraints defeat that, a search takes over."""
     regions, scores = it.regions, it.scores
-    sweep(it, CHOOSE, True, False, 0.0, 0.0)
+    read(it, CHOOSE, True, False)
     if found.bound is not None and score_regions(regions, scores, it.labels) == -inf:
         if not repair(regions, scores, it.counts.unary, it.labels):
             return IMPOSSIBLE
-        sweep(it, ADOPT, True, False, 0.0, 0.0)
+        read(it, ADOPT, True, False)
     labels = _polish(it, 0 if found.bound is None else _POLISHES)
     return replace(found, value=score_regions(regions, scores, labels), labels=labels)
 
@@ -112,22 +127,19 @@ def solve(
         counting[schedule.degrees < 0] = 2
         scores = scores if unit == 1 else Potentials(scores.unary / unit, scores.gains / unit, scores.tables)
     kept = kept or Kept()
-    if kept.sent is None or len(kept.sent) != schedule.message_ends[-1]:
-        kept.sent = _packs(schedule.message_ends[-1])
+    if kept.sent is None or len(kept.sent) != schedule.message_ends[-1] + 1:
+        kept.sent = _packs(schedule.message_ends[-1] + 1)[0]
     it = _start(regions, scores, schedule, kept.sent, counting, is_hard)
     if (found := _converge(it, options, kept, is_hard)) is IMPOSSIBLE:
         return found
     if is_hard:
         if found.bound is not None:  # Any messages give a bound.
-            found = replace(found, bound=sweep(it, COUNT, True, True, 0.0, 0.0))
+            found = replace(found, bound=read(it, COUNT, True, True))
         kept.sent = None  # Decoding spoils them.
         return IMPOSSIBLE if found.bound == -inf else _decode(it, found)
-    value = unit * sweep(it, COUNT if is_counted else EVALUATE, False, is_convex, 0.0, 0.0)
+    value = unit * read(it, COUNT if is_counted else EVALUATE, False, is_convex)
     if value == -inf:
         return IMPOSSIBLE
-    types, counts = schedule.types, it.counts
-    for kind in np.flatnonzero((types.tables >= 0) & (types.positions == 0)).tolist() if is_counted else ():
-        own = slice(*regions.table_ends[types.tables[kind] : types.tables[kind] + 2])
-        counts.tables[own] = it.tied_counts[slice(*types.entry_ends[kind : kind + 2])].sum(axis=1)
+    counts = it.counts
     np.multiply(counts.tables, unit, out=counts.tables)
     return replace(found, value=value, counts=counts if is_counted else None, bound=value if is_convex else found.bound)

@@ -6,6 +6,7 @@ one link of each of those nodes, or none; its links are of one *type*: the same 
 one table if that is tied among many regions.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,13 +40,24 @@ class Schedule(Struct):
     slot_ends: Longs
     slot_types: Ints
     slot_regions: Ints  # For each lane; in an empty one, that of another.
-    is_live: Floats
+    is_live: Floats  # For each lane: 0 if it is empty, or else 1 or 2, for the one of the `runs` that it reads.
     message_ends: Longs
     source_ends: Longs
     sources: Ints  # For each other node of a slot's regions, and each lane: which double its message starts at.
+    runs: Ints  # Two for each slot: where whole vectors start that have the first sources in their lanes; or -1.
     own_ends: Longs  # Of the copies of the tables that are not tied.
 
-    @property
+    @cached_property
+    def widest(self) -> int:
+        """The most values that a node has, or that a region's other nodes have together."""
+        sizes = np.diff(self.value_ends)
+        return int(max(sizes.max(), np.multiply.reduceat(self.types.sizes, self.types.size_ends[:-1]).max(initial=0)))
+
+    @cached_property
+    def most_received(self) -> int:
+        return int((np.diff(self.slot_ends) * np.diff(self.value_ends)).max())
+
+    @cached_property
     def bytes(self) -> int:
         vectors = self.message_ends[-1] + self.own_ends[-1] + 2 * self.value_ends[-1] + 4 * len(self.slot_types)
         return 8 * LANES * int(vectors)
@@ -78,9 +90,10 @@ class Schedule(Struct):
             slot_types,
             np.empty(LANES * len(slot_types), np.int32),
             np.zeros((len(slot_types), LANES)),
-            regions.most_values + ends_of(np.repeat(block_sizes, np.diff(slot_ends))),
+            regions.most_values + 1 + ends_of(np.repeat(block_sizes, np.diff(slot_ends))),
             source_ends,
             np.zeros(LANES * source_ends[-1], np.int32),
+            np.empty(2 * len(slot_types), np.int32),
             ends_of((np.diff(types.entry_ends) * (types.tables < 0))[slot_types]),
         )
         _wire(regions, seats, it)
@@ -147,3 +160,13 @@ def _wire(regions: Regions, seats: Any, it: Schedule) -> None:
         for other in range(regions.ends[region], regions.ends[region + 1]):
             if other != link:
                 it.sources[at], at = LANES * it.message_ends[seats[other] // LANES] + seats[other] % LANES, at + LANES
+    for slot in range(len(it.slot_types)):  # In a regular graph, neighbours lie side by side as the nodes do.
+        first, second, is_regular = -1, -1, True
+        for lane in range(LANES):
+            if flat(it.is_live)[LANES * slot + lane]:
+                start = it.sources[LANES * it.source_ends[slot] + lane] - lane
+                first = start if first < 0 else first
+                second = start if second < 0 and start != first else second
+                flat(it.is_live)[LANES * slot + lane] = 1 + (start != first)
+                is_regular &= start == first or start == second
+        it.runs[2 * slot], it.runs[2 * slot + 1] = first if is_regular else -1, first if second < 0 else second

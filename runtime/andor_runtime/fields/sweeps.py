@@ -4,13 +4,16 @@ One update serves both kinds. With μ from each region, a node sends `ρ · (θ 
 BP has ρ = 1 / (its counting number + its degree).
 """
 
+from collections.abc import Callable
+from functools import cache
 from math import inf
 from typing import Any
 
 from andor_runtime.fields.graph import Floats, Ints, product
-from andor_runtime.fields.messages import POTTS, WIDTH, Messages, entry_at, potts_fall, send, soft_maximum
+from andor_runtime.fields.messages import WIDTH, Messages, entry_at, potts_fall, send, soft_maximum
 from andor_runtime.fields.potentials import Potentials
 from andor_runtime.fields.regions import Regions
+from andor_runtime.fields.structure import POTTS, turned
 from andor_runtime.kernels.frame import LANES
 from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.kernels.primitives import (
@@ -24,11 +27,12 @@ from andor_runtime.kernels.primitives import (
     maximum,
     splat,
 )
-from andor_runtime.kernels.structs import Struct, packs
+from andor_runtime.kernels.structs import Struct, packs, prefetch
 
-# To update the messages; to choose each node's value given those before it, or adopt the one it has, and send only
-# that; or to find the soft maximum, and the counts too.
-FORWARDS, BACKWARDS, CHOOSE, ADOPT, EVALUATE, COUNT = range(6)
+# To choose each node's value given those before it, or adopt the one it has, and send only that; or to find the soft
+# maximum, and the counts too.
+CHOOSE, ADOPT, EVALUATE, COUNT = range(4)
+_AHEAD = 8  # Slots. Their messages are fetched from memory while those before are worked on.
 
 
 class Sweep(Struct):
@@ -56,21 +60,12 @@ def prepare(regions: Regions, scores: Potentials, it: Messages) -> None:
             flat(it.gains)[LANES * slot + lane] = scores.gains[schedule.slot_regions[LANES * slot + lane]]
         if it.kernels.kinds[kind] == POTTS:
             it.falls[slot] = potts_fall(it, slot)
-        if types.tables[kind] >= 0:
-            continue
-        count, after = (types.entry_ends[kind + 1] - types.entry_ends[kind]) // size, 1
-        for k in range(types.size_ends[kind] + types.positions[kind], types.size_ends[kind + 1]):
-            after *= types.sizes[k]
-        for lane in range(LANES):
-            region = schedule.slot_regions[LANES * slot + lane]
-            at, own = regions.table_ends[regions.tables[region]], LANES * schedule.own_ends[slot] + lane
-            for before in range(0, count, after):
-                for k in range(size):
-                    for j in range(k * count + before, k * count + before + after):
-                        flat(it.own_tables)[own + LANES * j], at = (
-                            product(scores.gains[region], scores.tables[at]),
-                            at + 1,
-                        )
+        for at in range(schedule.own_ends[slot + 1] - schedule.own_ends[slot]):
+            own = LANES * (schedule.own_ends[slot] + turned(types, kind, size, at))
+            for lane in range(LANES):
+                region = schedule.slot_regions[LANES * slot + lane]
+                entry = scores.tables[regions.table_ends[regions.tables[region]] + at]
+                flat(it.own_tables)[own + lane] = product(scores.gains[region], entry)
 
 
 @helper
@@ -105,28 +100,83 @@ def _count_regions(it: Sweep, slot: int, size: int, count: int, total: Any) -> N
                     it.counts.gains[region] += share * it.scores.tables[first + j]
                 else:
                     it.counts.tables[first + j] += share * it.scores.gains[region]
-    messages.spare[0] = mean * is_live
+    messages.spare[0] = if_below(0.0, is_live, mean, 0.0)
     for lane in range(LANES if learns_gain else 0):
         it.counts.gains[schedule.slot_regions[LANES * slot + lane]] += flat(messages.spare)[lane]
 
 
 @helper
-def _update(it: Sweep, block: int, size: int, share: Any, damping: float, floor: float) -> Any:
-    """Gives how far the messages moved."""
-    messages, schedule, beliefs, moved = it.messages, it.messages.schedule, it.beliefs, splat(0.0, WIDTH)
-    for slot in range(schedule.slot_ends[block], schedule.slot_ends[block + 1]):
-        sent, peak = packs(flat(messages.sent), LANES * schedule.message_ends[slot]), splat(-inf, WIDTH)
-        own, change = packs(flat(it.received), LANES * size * (slot - schedule.slot_ends[block])), splat(0.0, WIDTH)
+def _believe(it: Sweep, block: int, size: int, slot: int, is_hard: bool, known: int) -> tuple[Any, int]:
+    """Adds a slot's messages to its nodes' beliefs. Gives them, and the length of what their regions received."""
+    schedule, beliefs = it.messages.schedule, it.beliefs
+    own, is_live = packs(flat(it.received), LANES * size * (slot - schedule.slot_ends[block])), schedule.is_live[slot]
+    count = send(it.messages, slot, own, size, is_hard, known)
+    for k in range(size):
+        beliefs[k] += if_below(0.0, is_live, own[k], 0.0)
+    return own, count
+
+
+@helper
+def _begin(it: Sweep, block: int, known: int) -> int:
+    """Starts a block's beliefs at its nodes' own scores, and gives their size."""
+    first = it.messages.schedule.value_ends[block]
+    size: int = known or it.messages.schedule.value_ends[block + 1] - first
+    for k in range(size):
+        it.beliefs[k] = it.messages.unary[first + k]
+    return size
+
+
+@helper
+def _reply(it: Sweep, own: Any, slot: int, size: int, share: Any, damping: float, floor: float, measures: bool) -> Any:
+    """Updates what a slot's nodes send. Gives how far that moved, if it `measures`."""
+    schedule, beliefs, peak, moved = it.messages.schedule, it.beliefs, splat(-inf, WIDTH), splat(0.0, WIDTH)
+    sent = packs(flat(it.messages.sent), LANES * schedule.message_ends[slot])
+    for k in range(size):
+        own[k] = new = maximum(share * beliefs[k] - own[k], -inf)  # An impossible value gives NaN, and stays -inf.
+        peak = maximum(peak, new)
+    if damping:
+        peak = splat(-inf, WIDTH)
         for k in range(size):
-            new = share * beliefs[k] - own[k]
-            new = new + damping * (sent[k] - new) if damping else new
-            own[k] = new = if_below(-inf, new, new, -inf)  # An impossible value stays so; its arithmetic gives NaN.
+            own[k] = new = (1 - damping) * own[k] + damping * sent[k]
             peak = maximum(peak, new)
-        for k in range(size):
-            new = if_below(-inf, own[k], maximum(own[k] - peak, floor), -inf)
-            sent[k], change = new, maximum(absolute(new - sent[k]), change)
-        moved = maximum(if_below(0.0, schedule.is_live[slot], change, 0.0), moved)
-    return moved
+    for k in range(size if floor > -inf else 0):
+        own[k] = if_below(-inf, own[k], maximum(own[k], peak + floor), -inf)
+    for k in range(size if measures else 0):
+        moved = maximum(absolute(own[k] - peak - sent[k]), moved)
+    for k in range(size):
+        sent[k] = own[k] - peak
+    return if_below(0.0, schedule.is_live[slot], moved, 0.0)
+
+
+@cache
+def sweeper(is_hard: bool, known: int) -> Callable[[Sweep, bool, bool, float, float, bool], float]:
+    """With a `known` size of 2 or more, every region must join two nodes of that size. Short loops then unroll."""
+
+    @entry
+    def sweep(it: Sweep, backwards: bool, is_convex: bool, damping: float, floor: float, measures: bool) -> float:
+        """Updates every message; no finite one goes below the `floor`. Gives how far they moved, if it `measures`, or
+        -inf if some node has no possible value."""
+        schedule, moved = it.messages.schedule, splat(0.0, WIDTH)
+        blocks, last, sent = len(schedule.slot_ends) - 1, len(schedule.slot_types) - 1, flat(it.messages.sent)
+        for step in range(blocks):
+            block = blocks - 1 - step if backwards else step
+            size, first, end = _begin(it, block, known), schedule.slot_ends[block], schedule.slot_ends[block + 1]
+            for slot in range(first, end):
+                later = max(slot - _AHEAD, 0) if backwards else min(slot + _AHEAD, last)
+                for k in range(0 if known else size):
+                    prefetch(sent, schedule.runs[2 * later + 1] + LANES * (k + 1) - 1)
+                    prefetch(sent, LANES * (schedule.message_ends[later] + k))
+                _believe(it, block, size, slot, is_hard, known)
+            if any_below(soft_maximum(it.beliefs, size, True), -1e308):
+                return -inf
+            share = 1.0 / (it.messages.counting[block] + schedule.degrees[block]) if is_convex else splat(1.0, WIDTH)
+            for slot in range(first, end):
+                own = packs(flat(it.received), LANES * size * (slot - first))
+                moved = maximum(_reply(it, own, slot, size, share, damping, floor, measures), moved)
+        farthest: float = lane_max(moved)
+        return farthest
+
+    return sweep
 
 
 @helper
@@ -169,45 +219,38 @@ def _evaluate_nodes(it: Sweep, block: int, size: int, is_hard: bool, is_convex: 
 
 
 @entry
-def sweep(it: Sweep, task: int, is_hard: bool, is_convex: bool, damping: float, floor: float) -> float:
-    """Visits every node. Gives how far messages moved, how many labels changed, or the soft maximum; and -inf if
-    some node has no possible value. No finite message goes below the `floor`.
-
-    At temperature 0, the counts of a node's values are its beliefs."""
-    messages, schedule, beliefs = it.messages, it.messages.schedule, it.beliefs
-    blocks, result, changed = len(schedule.slot_ends) - 1, splat(0.0, WIDTH), 0
-    for step in range(blocks):
-        block = blocks - 1 - step if task == BACKWARDS else step
-        first, size = schedule.slot_ends[block], schedule.value_ends[block + 1] - schedule.value_ends[block]
-        for k in range(size):
-            beliefs[k] = messages.unary[schedule.value_ends[block] + k]
-        for slot in range(first, first if task == ADOPT else schedule.slot_ends[block + 1]):
-            own, is_live = packs(flat(it.received), LANES * size * (slot - first)), schedule.is_live[slot]
-            count = send(messages, slot, own, size, is_hard)
-            for k in range(size):
-                own[k] = if_below(0.0, is_live, own[k], 0.0)
-                beliefs[k] += own[k]
+def read(it: Sweep, task: int, is_hard: bool, is_convex: bool) -> float:
+    """Gives how many labels changed, or the soft maximum. At temperature 0, a node's counts are its beliefs."""
+    messages, schedule, total, changed = it.messages, it.messages.schedule, splat(0.0, WIDTH), 0
+    for block in range(len(schedule.slot_ends) - 1):
+        size = _begin(it, block, 0)
+        for slot in range(schedule.slot_ends[block], 0 if task == ADOPT else schedule.slot_ends[block + 1]):
+            own, count = _believe(it, block, size, slot, is_hard, 0)
             if task >= EVALUATE:
                 for k in range(size):
                     own[k] += messages.sent[schedule.message_ends[slot] + k]
-                # Each node of a region takes its share. Bethe's sum also takes away what the two have in common.
-                total, arity = (
-                    soft_maximum(own, size, is_hard),
-                    1 + schedule.source_ends[slot + 1] - schedule.source_ends[slot],
-                )
-                if any_below(if_below(0.0, is_live, total, 0.0), -1e308):
+                joint = if_below(0.0, schedule.is_live[slot], soft_maximum(own, size, is_hard), 0.0)
+                if any_below(joint, -1e308):
                     return -inf
-                result += if_below(0.0, is_live, total, 0.0) * (1 / arity - (not is_convex))
+                # Each node of a region takes its share. Bethe's sum also takes away what the two have in common.
+                total += joint * (
+                    1 / (1 + schedule.source_ends[slot + 1] - schedule.source_ends[slot]) - (not is_convex)
+                )
                 if task == COUNT and not is_hard and not schedule.types.positions[schedule.slot_types[slot]]:
-                    _count_regions(it, slot, size, count, total)
-        if task == CHOOSE or task == ADOPT:  # noqa: SIM109
-            changed += _settle(it, block, size, task == CHOOSE)
-        elif any_below(soft_maximum(beliefs, size, True), -1e308):
-            return -inf
-        elif task >= EVALUATE:
-            result += _evaluate_nodes(it, block, size, is_hard, is_convex, task == COUNT)
+                    _count_regions(it, slot, size, count, joint)
+        if task >= EVALUATE:
+            total += _evaluate_nodes(it, block, size, is_hard, is_convex, task == COUNT)
         else:
-            share = 1.0 / (messages.counting[block] + schedule.degrees[block]) if is_convex else splat(1.0, WIDTH)
-            result = maximum(_update(it, block, size, share, damping, floor), result)
-    total_: float = lane_sum(result) if task >= EVALUATE else lane_max(result) + changed
-    return total_
+            changed += _settle(it, block, size, task == CHOOSE)
+    types = schedule.types
+    for kind in range(len(types.tables) if task == COUNT else 0):
+        for at in range(
+            0
+            if types.tables[kind] < 0 or types.positions[kind]
+            else types.entry_ends[kind + 1] - types.entry_ends[kind]
+        ):
+            it.counts.tables[it.regions.table_ends[types.tables[kind]] + at] = lane_sum(
+                it.tied_counts[types.entry_ends[kind] + at]
+            )
+    result: float = lane_sum(total) + changed
+    return result

@@ -147,6 +147,7 @@ def _entry(builder: Any, it: Table, key: Any, value: Any, index: Any) -> tuple[A
     """The address that an index picks; or if it has lanes, that of each piece, its first, and how many are left."""
     kinds, indices = ([key], [index]) if it.ndim == 1 else (list(key), cgutils.unpack_tuple(builder, index))
     if it.kind == "packs":
+        builder.function.attributes.add("optsize")  # Its loops are short and wide already; unrolling only slows them.
         vector, first, left = Vector(LANES), builder.mul(index, INT64(LANES)), INT64(LANES)
     elif isinstance(kinds[-1], Lanes):
         vector, (first, left) = Vector(kinds[-1].lanes), cgutils.unpack_tuple(builder, indices[-1], 2)

@@ -16,7 +16,7 @@ _AMONG_KINKS = 5  # Times the patience: where nothing smooths them, descent paus
 _COOLING = 0.3
 _COLD_ENOUGH, _COLDEST = 100, 1e-7  # In tolerances, of what smoothing adds to the objective; and a temperature.
 
-Between = Callable[[Vector], tuple[Objective, float, Vector]]
+Between = Callable[[Vector, float, Vector], tuple[float, Vector]]
 
 
 @dataclass(frozen=True)
@@ -60,14 +60,17 @@ class LBFGS:
         yield replace(best, converged=True)
 
     def descend(self, objective: Objective, w: Vector, between: Between | None = None) -> Iterator[Progress]:
-        """Before each step, `between` may put a lower objective in the place of the last."""
+        """`between` is told of each step, and may lower the objective: it gives the new value and gradient."""
         l1 = objective.regularizer.parts[0] * objective.decay
         has_kinks = bool(np.any(l1))
         bounded = has_kinks or bool(np.any(np.isfinite(objective.lower)) or np.any(np.isfinite(objective.upper)))
         curvature = Curvature(len(w), self.memory or int(np.clip(_REMEMBERED // max(1, len(w)), 10, 40)))
-        objective, value, gradient = between(w) if between else (objective, *objective(w))
-        values = [value]
+        value, gradient = objective(w)
+        values = list[float]()
         while True:
+            if between:
+                value, gradient = between(w, value, gradient)
+            values.append(value)
             slope, lower, upper = gradient, objective.lower, objective.upper
             if has_kinks:  # A weight leaves 0 only if its slope beats the kink, and no step takes it through 0.
                 slope = np.where(w == 0, gradient - np.clip(gradient, -l1, l1), gradient)
@@ -105,13 +108,11 @@ class LBFGS:
                     excess = reached - value - expected
                     length *= min(0.5, max(0.05, -expected / (2 * excess))) if excess > 0 else 0.1
             if best is None or best[1] >= value:
-                if between:  # The weights cannot move, but the objective may.
-                    objective, value, gradient = between(w)
-                    values.append(value)
-                elif not curvature:  # Not even the steepest direction goes down: the rest is rounding.
+                if not curvature:  # Not even the steepest direction goes down: the rest is rounding.
                     yield Progress(w, value, converged=True)
                     return
                 curvature.forget()
+                values.pop()
                 continue
             change = best[2] - gradient
             if has_kinks:
@@ -119,6 +120,3 @@ class LBFGS:
             curvature.add(best[3], change * free if bounded else change)
             w, value, gradient = best[:3]
             del best, change, direction, step, slope  # Each is as long as the weights.
-            if between:
-                objective, value, gradient = between(w)
-            values.append(value)
