@@ -9,8 +9,7 @@ import conll
 import grids
 import letters
 import startup
-
-import networks
+import uai
 
 JOBS = {
     "conll-crf": conll.crf,
@@ -19,7 +18,7 @@ JOBS = {
     "ocr-svm": letters.structured_svm,
     "multiclass-svm": letters.multiclass_svm,
     "marginals": chains.marginals,
-    "uai": networks.exact_marginals,
+    "uai": uai.exact_marginals,
     "bp": grids.propagation,
     "expansion": grids.expansion,
     "large-grid": grids.large,

@@ -151,7 +151,9 @@ class TrainingSet:
 
     def log_counts(self, agreeing: bool) -> Vector:
         if agreeing not in self._counts:
-            self._counts[agreeing] = self._run(Query(1, flat=True), self.examples)
+            self._counts[agreeing] = self._run(
+                Query(1, self.queries.given if agreeing else None, flat=True), self.examples
+            )
         return self._counts[agreeing]
 
     def extreme_losses(self, sign: float) -> Vector:
@@ -172,7 +174,7 @@ class TrainingSet:
     def relaxed(self, propagation: ConvexBP, kept: dict[int, Any]) -> "TrainingSet":
         own, view = self.queries.inference, copy(self)
         inference = replace(own, fallback=propagation, method=propagation if own.name == "bp" else own.method)
-        view.queries, view._kept = replace(self.queries, inference=inference), kept
+        view.queries, view._kept, view._counts = replace(self.queries, inference=inference), kept, {}
         return view
 
     def imputed(self, w: Vector) -> "TrainingSet":
@@ -184,7 +186,7 @@ class TrainingSet:
         filled = copy(self)
         filled.queries = replace(self.queries, given=Annotations(codes, given.sets))
         filled._is_far, filled._linear = np.zeros_like(self._is_far), None
-        filled._counts = self._counts | {True: filled._run(Query(1, filled.queries.given, flat=True), self.examples)}
+        filled._counts = {agreeing: counts for agreeing, counts in self._counts.items() if not agreeing}
         return filled
 
 

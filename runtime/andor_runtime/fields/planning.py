@@ -64,7 +64,8 @@ class Part:
 
     @cached_property
     def has_loops(self) -> bool:
-        return bool(self.regions.loops.any())
+        regions = self.regions
+        return len(regions.nodes) - len(regions.tables) >= len(self.nodes) or bool(regions.loops.any())
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -104,13 +105,15 @@ class Reduced:
     """A graph without the nodes that evidence has fixed."""
 
     def __init__(self, graph: Graph, states: Ints) -> None:
-        self.states, self.graph = states, graph
+        self.states = states
         free = np.flatnonzero(states == FREE).astype(np.int32)
         self.part = None
         if len(free):
             self.part = Part(free, Regions.of(graph if len(free) == len(states) else graph.restricted(states, False)))
         # The factors that have no node left.
-        self.settled = graph.restricted(np.where(states == FREE, np.int32(DROPPED), states), constants=True)
+        self.settled = graph.first(0)
+        if len(free) < len(states) or not np.diff(graph.ends).all():
+            self.settled = graph.restricted(np.where(states == FREE, np.int32(DROPPED), states), constants=True)
         self._splits: dict[tuple[str, float, int], Split] = {}
 
     def split(self, method: str, budget: float, memory: int) -> Split:

@@ -47,10 +47,9 @@ class Kept:
 def _packs(*counts: int) -> list[Floats]:
     memory, found = np.zeros(LANES * (sum(counts) + 1)), []
     skip = -memory.ctypes.data // 8 % LANES  # A vector that straddles two cache lines costs twice as much.
-    memory = memory[skip : skip - LANES].reshape(-1, LANES)
     for count in counts:
-        found.append(memory[:count])
-        memory = memory[count:]
+        found.append(memory[skip : skip + LANES * count].reshape(-1, LANES))
+        skip += LANES * count
     return found
 
 

@@ -168,5 +168,5 @@ def _wire(regions: Regions, seats: Any, it: Schedule) -> None:
                 first = start if first < 0 else first
                 second = start if second < 0 and start != first else second
                 flat(it.is_live)[LANES * slot + lane] = 1 + (start != first)
-                is_regular &= start == first or start == second
+                is_regular &= (start == first) | (start == second)
         it.runs[2 * slot], it.runs[2 * slot + 1] = first if is_regular else -1, first if second < 0 else second

@@ -90,13 +90,16 @@ class _Bound(Risk):
         return value - self._plane[0] - float(self._plane[1] @ w), gradient - self._plane[1]
 
     def accept(self, w: Vector) -> tuple[float, Vector | float]:
-        """Keeps the sweeps that went with these weights. Gives how the bound and its gradient change with a new plane."""
+        """Keeps the sweeps that went with these weights. Gives how a new plane changes the bound and its slope."""
         self._messages = next((messages for at, messages in self._trials if at is w), self._messages)
         self._trials, self._steps, before = [], self._steps + 1, self._plane
         if self._steps % self._options.refresh or self._risk.is_convex:
             return 0, 0
         plane = self._tangent(w, first=False)
-        if (rise := before[0] - plane[0] + float((before[1] - plane[1]) @ w)) > 0:  # BP has failed to converge.
+        rise = before[0] - plane[0] + float((before[1] - plane[1]) @ w)
+        if (
+            rise > 0 and self._steps > self._options.refresh
+        ):  # Inference has fallen short. The first plane is only a start.
             return 0, 0
         self._plane = plane
         return rise, before[1] - plane[1]
