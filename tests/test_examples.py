@@ -118,3 +118,20 @@ def test_missing_data_is_explained(tmp_path, name):
     result = CliRunner().invoke(example(name)["main"], ["--data", str(tmp_path)], catch_exceptions=False)
     assert result.exit_code == 1
     assert "docs/examples.md" in result.stderr
+
+
+def test_horses(tmp_path):
+    from PIL import Image
+
+    rng = np.random.default_rng(0)
+    for folder in ("images", "masks"):
+        (tmp_path / folder).mkdir()
+    for k in range(12):
+        mask = np.zeros((16, 20), np.uint8)
+        mask[rng.integers(2, 6) : 12, rng.integers(2, 9) : 16] = 1
+        colours = 90 + mask[..., None] * [60, 0, -30] + rng.integers(-55, 55, (16, 20, 3))
+        Image.fromarray(colours.astype(np.uint8)).save(tmp_path / f"images/horse{k:03}.png")
+        Image.fromarray(mask).save(tmp_path / f"masks/horse{k:03}.png")
+    found = figures("horses", "--data", tmp_path, "--side", 20, "--output", tmp_path / "drawn.png")
+    assert found["accuracy"] > found["unary_accuracy"] > 80
+    assert Image.open(tmp_path / "drawn.png").size == (800, 900)

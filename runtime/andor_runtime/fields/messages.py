@@ -8,7 +8,7 @@ wherever the table spreads little.
 from math import inf
 from typing import Any
 
-from andor_runtime.fields.graph import Floats, product
+from andor_runtime.fields.graph import Floats, Longs, product
 from andor_runtime.fields.schedule import Schedule
 from andor_runtime.fields.structure import (
     DENSE,
@@ -25,6 +25,7 @@ from andor_runtime.kernels.jit import helper
 from andor_runtime.kernels.primitives import (
     Width,
     absolute,
+    any_below,
     exponential,
     flat,
     if_below,
@@ -51,6 +52,7 @@ class Messages(Struct):
     own_tables: Floats
     incoming: Floats
     spare: Floats
+    rivals: Longs
 
 
 @helper
@@ -106,10 +108,15 @@ def _store(out: Any, k: int, size: int, a: Any, b: Any, c: Any, d: Any) -> None:
 
 
 @helper
-def _max_plus(incoming: Any, out: Any, table: Any, gain: Any, size: int, count: int) -> None:
+def _max_plus(it: Messages, out: Any, table: Any, gain: Any, size: int, count: int, span: float) -> None:
+    """A value more than the `span` below the best cannot win, and is left out if that is so in all lanes."""
+    incoming, rivals, kept = it.incoming, it.rivals, 0
+    for j in range(count if count > ROWS_AT_ONCE else 0):
+        rivals[kept], kept = j, kept + any_below(0.0 - incoming[j], span)
     for k in range(0, size, ROWS_AT_ONCE):
         a = b = c = d = splat(-inf, WIDTH)
-        for j in range(count):
+        for rival in range(kept if count > ROWS_AT_ONCE else count):
+            j = rivals[rival] if count > ROWS_AT_ONCE else rival
             at, own = k * count + j, incoming[j]
             a, b = maximum(a, gain * table[at] + own), maximum(b, gain * table[at + count] + own)
             c, d = maximum(c, gain * table[at + 2 * count] + own), maximum(d, gain * table[at + 3 * count] + own)
@@ -152,10 +159,18 @@ def _hard(it: Messages, out: Any, slot: int, kind: int, table: Any, size: int, c
         _hard_potts(incoming, out, size, product(gain, table[0]), product(gain, table[1]))
         return
     if kernel == DENSE:  # Additions run beside maxima, where multiplications would compete with them.
-        _max_plus(incoming, out, flat(packs(it.kernels.prepared, it.schedule.types.entry_ends[kind])), 1.0, size, count)
+        _max_plus(
+            it,
+            out,
+            flat(packs(it.kernels.prepared, it.schedule.types.entry_ends[kind])),
+            1.0,
+            size,
+            count,
+            it.kernels.spans[kind],
+        )
         return
     if kernel == SCALED:
-        _max_plus(incoming, out, table, gain, size, count)
+        _max_plus(it, out, table, gain, size, count, it.kernels.spans[kind])
         return
     top, step, level = gain * table[0], gain * (table[1] - table[0]), gain * table[size - 1]
     if kernel == LINEAR:
@@ -179,10 +194,14 @@ def _hard(it: Messages, out: Any, slot: int, kind: int, table: Any, size: int, c
 
 
 @helper
-def _soft(it: Messages, out: Any, slot: int, kind: int, table: Any, size: int, count: int) -> None:
+def _soft(it: Messages, out: Any, slot: int, kind: int, table: Any, size: int, count: int, known: int) -> None:
     kernel, gain, chances, total = it.kernels.kinds[kind], it.gains[slot], it.spare, splat(0.0, WIDTH)
+    if known == 2:  # One of the two is 0, and so the other is their sum.
+        first, second = it.incoming[0], it.incoming[1]
+        lesser = exponential(first + second)
+        chances[0], chances[1] = if_below(first, second, lesser, 1.0), if_below(first, second, 1.0, lesser)
     for j in range(count):
-        chances[j] = exponential(it.incoming[j])
+        chances[j] = chances[j] if known == 2 else exponential(it.incoming[j])
         total += chances[j]
     top = gain * table[0]
     if kernel == POTTS:
@@ -219,14 +238,16 @@ def _soft(it: Messages, out: Any, slot: int, kind: int, table: Any, size: int, c
             for k in range(distance, size):
                 out[k] += above * chances[k - distance]
                 out[k - distance] += above * chances[k]
-    for k in range(size):
+    if known == 2:
+        out[0], out[1] = 0.0, logarithm(out[1] / out[0])
+    for k in range(0 if known == 2 else size):
         out[k] = top + logarithm(out[k])
 
 
 @helper
 def send(it: Messages, slot: int, out: Any, size: int, is_hard: bool, known: int) -> int:
     """Writes a slot's messages. Gives the length of `incoming`, which stays as it was received. That may be `known`:
-    then every region joins two nodes of that size."""
+    then every region joins two nodes of that size, and the messages are right only up to a constant."""
     kind = it.schedule.slot_types[slot]
     count, kernel = _receive(it, slot, kind, known), it.kernels.kinds[kind]
     table = flat(packs(it.kernels.matrices, it.schedule.types.entry_ends[kind]))
@@ -238,7 +259,7 @@ def send(it: Messages, slot: int, out: Any, size: int, is_hard: bool, known: int
     elif is_hard:
         _hard(it, out, slot, kind, table, size, count)
     else:
-        _soft(it, out, slot, kind, table, size, count)
+        _soft(it, out, slot, kind, table, size, count, known)
     return count
 
 

@@ -62,9 +62,15 @@ def _start(
         schedule.most_received + ROWS_AT_ONCE, widest, schedule.types.entry_ends[-1],
     )  # fmt: skip
     kernels, labels = Kernels.of(regions, scores, schedule, is_hard), np.zeros(len(regions.graph.sizes), np.int32)
-    messages = Messages(schedule, kernels, sent, unary, counting, gains, falls, own, incoming, spare)
+    messages = Messages(
+        schedule, kernels, sent, unary, counting, gains, falls, own, incoming, spare, np.empty(widest + 1, np.int64)
+    )
     prepare(regions, scores, messages)
     return Sweep(regions, scores, messages, received, beliefs, labels, Potentials.zeros(regions), tied)
+
+
+def _is_constrained(scores: Potentials) -> bool:
+    return bool(min(scores.tables.min(initial=0), scores.gains.min(initial=0)) == -inf)
 
 
 def _converge(it: Sweep, options: BP | ConvexBP, kept: Kept, is_hard: bool) -> Solution:
@@ -73,8 +79,7 @@ def _converge(it: Sweep, options: BP | ConvexBP, kept: Kept, is_hard: bool) -> S
     sweep = sweeper(is_hard, 2 * (regions.is_pairwise and regions.most_values == 2))
     damping = options.damping if isinstance(options, BP) and not is_exact else 0.0
     # Hard constraints in a loop feed a message back on itself, until it has no digits left or is taken for -inf.
-    is_constrained = not (is_convex or is_exact) and min(scores.tables.min(), scores.gains.min()) == -inf
-    floor = -_DEEPEST * (1 + scores.largest()) if is_constrained else -inf
+    floor = -_DEEPEST * (1 + scores.largest()) if not (is_convex or is_exact) and _is_constrained(scores) else -inf
     residual, least, sweeps = inf, inf, 0
     while sweeps < options.max_sweeps and (is_exact or not residual < options.tolerance):
         sweeps, kept.sweeps = sweeps + 1, kept.sweeps + 1
@@ -129,11 +134,13 @@ def solve(
     if kept.sent is None or len(kept.sent) != schedule.message_ends[-1] + 1:
         kept.sent = _packs(schedule.message_ends[-1] + 1)[0]
     it = _start(regions, scores, schedule, kept.sent, counting, is_hard)
+    # Any messages give a bound. Under hard constraints those of loopy BP give a poor one, and no messages a better.
+    ceiling = read(it, EVALUATE, True, True) if is_hard and _is_constrained(scores) else inf
     if (found := _converge(it, options, kept, is_hard)) is IMPOSSIBLE:
         return found
     if is_hard:
-        if found.bound is not None:  # Any messages give a bound.
-            found = replace(found, bound=read(it, COUNT, True, True))
+        if found.bound is not None:
+            found = replace(found, bound=min(ceiling, read(it, COUNT, True, True)))
         kept.sent = None  # Decoding spoils them.
         return IMPOSSIBLE if found.bound == -inf else _decode(it, found)
     value = unit * read(it, COUNT if is_counted else EVALUATE, False, is_convex)

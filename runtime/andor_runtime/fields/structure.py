@@ -34,13 +34,13 @@ class Kernels(Struct):
     matrices: Floats
     prepared: Floats
     peaks: Floats
+    spans: Floats  # More than any two of a region's scores differ by.
 
     @staticmethod
     def of(regions: Regions, scores: Potentials, schedule: Schedule, is_hard: bool) -> "Kernels":
         count, room = len(schedule.types.tables), schedule.types.entry_ends[-1] + ROWS_AT_ONCE * schedule.widest
-        it = Kernels(
-            np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(room), np.zeros(room), np.zeros(count)
-        )
+        (kinds, reaches), (matrices, prepared) = np.zeros((2, count), np.int64), np.zeros((2, room))
+        it = Kernels(kinds, reaches, matrices, prepared, np.zeros(count), np.zeros(count))
         _find(regions, scores, schedule.types, is_hard, it)
         return it
 
@@ -108,7 +108,11 @@ def _find(regions: Regions, scores: Potentials, types: Types, is_hard: bool, it:
         for at in range(entries):
             matrix[turned(types, kind, size, at)] = entry = scores.tables[regions.table_ends[table] + at]
             least, most = minimum(least, entry), maximum(most, entry)
-        is_tame = maximum(-low, high) * (most - least) < (inf if is_hard else _WIDEST_SPREAD)
+        span = maximum(-low, high) * (most - least)
+        is_tame, it.spans[kind] = (
+            span < (inf if is_hard else _WIDEST_SPREAD),
+            1.001 * span + 1e-9 if span < inf else inf,
+        )
         if types.size_ends[kind + 1] - types.size_ends[kind] == 1 and size * size == entries:
             it.kinds[kind], it.reaches[kind] = _by_distance(matrix, size, low, high, is_tame, is_hard)
         if it.kinds[kind] == GENERAL and (is_tame or (is_hard and low > 0)):
