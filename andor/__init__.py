@@ -13,6 +13,7 @@ from andor_runtime.data.annotations import UNSET, Partial
 from andor_runtime.errors import DataError, Error, GrammarError, NoDerivation, TooLarge
 from andor_runtime.fields.options import BP, ConvexBP, Report
 from andor_runtime.inference.options import Derivation, Inference, Plan
+from andor_runtime.inference.trees import Tree
 from andor_runtime.learning.blended import Blended
 from andor_runtime.learning.criteria import (
     Criterion,
@@ -85,6 +86,7 @@ __all__ = [
     "Report",
     "SoftmaxMargin",
     "TooLarge",
+    "Tree",
     "compile",
     "compile_text",
     "load",

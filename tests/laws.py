@@ -7,6 +7,8 @@ import andor
 import reference
 from lessons import SENTINELS, Lesson, assert_close
 
+MOST = 12
+
 
 class Trial:
     """A case with weights, in the compiler and in the enumerator."""
@@ -51,9 +53,11 @@ class Trial:
                 top = reference.log_partition(found, 0)
                 assert_close(best[0].score, top, "the best score")
                 assert_close(reference.log_partition(self.matching(x, found, best[0].outputs), 0), top, "its outputs")
+        self.check_best(examples, derivations, given)
         keep = [i for i, found in enumerate(derivations) if found]
         examples, derivations = [examples[i] for i in keep], [derivations[i] for i in keep]
         given = given and [given[i] for i in keep]
+        self.check_distribution(examples, derivations, given)
         marginals, risky = model.marginals(examples, given), None
         if not model.signature.has_cost and not any(data.loss_only for data in model.signature.inputs):
             risky = model.predict(examples, given, decision="risk")
@@ -68,6 +72,31 @@ class Trial:
                     min(grammar.expected_losses(x, found)),
                     "the risk",
                 )
+
+    def check_best(self, examples, derivations, given):
+        """The k best, with k above the count where that is small."""
+        for x, found, best in zip(examples, derivations, self.model.best(examples, MOST, given), strict=True):
+            assert_close(
+                [it.score for it in best], sorted((it.score for it in found), reverse=True)[:MOST], "the k best"
+            )
+            assert len({str(it.tree) for it in best}) == len(best), "each has a tree of its own"
+            for it in best[:: MOST // 3]:
+                self.check_derivation(x, found, it)
+
+    def check_derivation(self, x, found, it):
+        assert min(abs(own.score - it.score) for own in self.matching(x, found, it.outputs)) < 1e-9 * (
+            1 + abs(it.score)
+        )
+
+    def check_distribution(self, examples, derivations, given):
+        model = self.model
+        assert_close(model.entropy(examples, given), list(map(reference.entropy, derivations)), "the entropy", 1e-8)
+        answers = zip(model.marginals(examples, given, 0), model.sample(examples, 2, given, seed=0), strict=True)
+        for x, found, (best_scores, samples) in zip(examples, derivations, answers, strict=True):
+            for name, expected in self.grammar.marginals(x, found, 0).items():
+                assert_close(self.by_name(best_scores)[name], expected, f"the max-marginals of {name}")
+            for it in samples:
+                self.check_derivation(x, found, it)
 
     def check_free(self):
         self.check_queries(self.examples, self.derivations)

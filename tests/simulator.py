@@ -138,7 +138,7 @@ PRIMITIVES = {
     "reals": opener(ctypes.c_double),
     "integers": opener(ctypes.c_int64),
     "codes": opener(ctypes.c_int32),
-    "slot": lambda table, index: table.address(index),
+    "slot": lambda table, index: table.address(index) if isinstance(table, Table) else table[index[0] :].ctypes.data,
     "doubles": span(ctypes.c_double),
     "words": span(ctypes.c_int64),
     "halves": span(ctypes.c_int32),
@@ -196,6 +196,7 @@ def callback(function):
 
 def install():
     # The solvers of fields are the same for every grammar, so they stay machine code.
+    import andor_runtime.fields.exact
     import andor_runtime.fields.explaining  # noqa: F401
 
     for name, contents in {

@@ -160,11 +160,21 @@ class Model:
         return self._reported(queries, queries.predict(self.temperature if by_risk else None)) if queries else []
 
     def best(self, X: Examples, k: int = 1, given: Examples | None = None) -> list[list[Derivation]]:
-        """The best derivation, in a list that is empty if there is none."""
-        if k != 1:
-            raise ValueError(f"only the best derivation is available: k must be 1, not {k}")
+        """Up to `k` distinct derivations, best first."""
+        k, queries = _count(k, "k"), self._queries(X, given)
+        return self._reported(queries, queries.best(k)) if queries else []
+
+    def sample(
+        self, X: Examples, n: int, given: Examples | None = None, seed: int | None = None
+    ) -> list[list[Derivation]]:
+        """`n` independent derivations, each drawn with its probability."""
+        n, queries, seed = _count(n, "n"), self._queries(X, given), int(np.random.default_rng(seed).integers(2**63))
+        return self._reported(queries, queries.samples(n, self.temperature, seed)) if queries else []
+
+    def entropy(self, X: Examples, given: Examples | None = None) -> Floats:
+        """Of the distribution over derivations, hidden choices included, in nats."""
         queries = self._queries(X, given)
-        return self._reported(queries, queries.best()) if queries else []
+        return self._reported(queries, queries.entropy(self.temperature)) if queries else np.zeros(0)
 
     def log_partition(self, X: Examples, given: Examples | None = None, temperature: float | None = None) -> Floats:
         """T log Σ exp(s/T): the best score at T = 0, and -inf where there is no derivation."""
@@ -172,10 +182,9 @@ class Model:
         return self._reported(queries, queries.log_partition(temperature)) if queries else np.zeros(0)
 
     def marginals(self, X: Examples, given: Examples | None = None, temperature: float | None = None) -> list[Any]:
-        """For each output, the probability of each cell's having each value: the output's axes, then its domain's."""
+        """For each output, the probability of each cell's having each value: the output's axes, then its domain's.
+        At temperature 0, the best score of a derivation in which it has that value."""
         temperature, queries = self._temperature(temperature), self._queries(X, given)
-        if temperature == 0:
-            raise ValueError("marginals need a temperature above 0")
         return self._reported(queries, queries.marginals(temperature)) if queries else []
 
     def explain(self, X: Examples, given: Examples | None = None, temperature: float = 0) -> list[Plan]:
@@ -277,6 +286,12 @@ class Model:
             (self.code, file.getvalue()),
             {"inference": self.inference, "metadata": self.metadata},
         )
+
+
+def _count(value: Any, name: str) -> int:
+    if not isinstance(value, int | np.integer) or value < 0:
+        raise ValueError(f"{name} must be a whole number of 0 or more, not {value!r}")
+    return int(value)
 
 
 def _unpickle(code: str, contents: bytes) -> Model:

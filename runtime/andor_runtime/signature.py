@@ -3,16 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf, prod
-from typing import Literal
+from typing import Any, Literal
 
 INTERFACE = 1  # Raised when generated modules of an earlier version would no longer run.
 
 # All that generated code may import from `kernels.library`.
 KERNEL_NAMES = (
     "Width", "absolute", "active", "address", "allows", "block", "checked", "codes", "conclude", "cos", "credit",
-    "exp", "exponential", "exponentiate", "fill", "finite_loss", "floor", "helper", "if_below", "integers",
-    "lane_max", "lane_sum", "lanes", "list_features", "log", "loss_if_unset", "mark", "matches", "maximum",
-    "minimum", "nearest", "normalise", "packed", "pick", "power_of_two", "project", "project_with_care", "ratio",
+    "deduct", "exp", "exponential", "exponentiate", "fill", "finite_loss", "floor", "helper", "if_below", "integers",
+    "lane_max", "lane_sum", "lanes", "list_features", "log", "loss_if_unset", "mark", "matches", "maximum", "minimum",
+    "nearest", "normalise", "offer", "packed", "pick", "power_of_two", "project", "project_with_care", "ratio",
     "reals", "scatter", "settle", "share", "sin", "size", "slot", "splat", "sqrt", "table", "tell", "temper", "times",
     "unscaled", "weighted",
 )  # fmt: skip
@@ -122,12 +122,54 @@ class Rule:
         return sum(prod(max(0, extent) for extent in nest) for nest in self.nests(sizes))
 
 
+Step = tuple[int, str, bool]
+Lookup = Callable[
+    [Sizes, Mapping[Any, int]], Sequence[int | None]
+]  # Given sizes and variables; None where data decides.
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a variable, a call or an `or` stands in its rule. Each step of its `path` is a serial number, a name, and
+    whether it is a plate; the last is itself. `indices` gives the turns of those plates, and then the cell of an array.
+    It is part of a derivation if all that `when` gives is true."""
+
+    path: tuple[Step, ...]
+    domain: str | None = None
+    alternatives: Sequence[Step | None] = ()
+    indices: Lookup | None = None
+    when: Lookup | None = None
+
+
+@dataclass(frozen=True)
+class Clause:
+    """What the `terms` kernel tells of a term: its variables and operands; and the alternatives that it stands for."""
+
+    variables: Sequence[tuple[str, Origin | None]]
+    operands: Sequence[Origin | None]
+    choices: Sequence[Origin]
+
+
+@dataclass(frozen=True)
+class Walked:
+    """A chart or, with no clauses, a leaf that sets outputs. `axes` names its variables as they are stored. If it is a
+    `rule` of the author's, each parameter has its axis, its own name and its domain."""
+
+    array: int
+    axes: Sequence[str]
+    clauses: Sequence[Clause] = ()
+    rule: str = ""
+    parameters: Sequence[tuple[str, str, str | None]] = ()
+
+
 @dataclass(frozen=True)
 class Nodes:
-    """An array of a field's variables. `extents` gives their number of values, and then the array's shape."""
+    """An array of a field's variables. Its `box` has the range of their values, and then its axes."""
 
     name: str
-    extents: Callable[[Sizes], Sequence[int]]
+    box: Callable[[Sizes], Box]
+    counters: Sequence[str]
+    origin: Origin | None
 
 
 @dataclass(frozen=True)
@@ -173,6 +215,8 @@ class Signature:
     known: Mapping[str, str]
     faults: Sequence[tuple[str, str]]
     rules: Sequence[Rule]
+    walked: Sequence[Walked]
+    root: int
     has_cost: bool
     has_loss: bool
     kernels: Mapping[str, Sequence[Callable[..., None]]]

@@ -168,7 +168,7 @@ class TrainingSet:
         outlines: dict[int, Any] = {}
         if self.queries.engine.signature.field:
             self.load(w)
-            self._run(Query(temperature, plans=outlines), self.examples)
+            self._run(Query(temperature, result="plan", found=outlines), self.examples)
         return all(outline.exact for outline in outlines.values())
 
     def relaxed(self, propagation: ConvexBP, kept: dict[int, Any]) -> "TrainingSet":

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from andor_compiler.emit.expressions import ShapePrinter, Text
-from andor_compiler.emit.functions import INDENT, FunctionPrinter
+from andor_compiler.emit.expressions import Text
+from andor_compiler.emit.functions import FunctionPrinter
+from andor_compiler.emit.literals import lines, listed, made, mapped
+from andor_compiler.emit.trees import TreePrinter
 from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import subtract
 from andor_compiler.graph.expressions import Expr, Read, Size, walk
@@ -15,29 +17,6 @@ from andor_compiler.plan.tables import Access, Field
 from andor_runtime.signature import INTERFACE
 
 
-def _call(maker: str, *args: object, **options: object) -> Text:
-    """A call whose arguments are printed with `repr`, so that no text of the grammar's becomes code."""
-    shown = [_show(arg) for arg in args] + [f"{key}={_show(value)}" for key, value in options.items()]
-    return Text(f"spec.{maker}({', '.join(shown)})")
-
-
-def _show(value: object) -> str:
-    return value.code if isinstance(value, Text) else repr(value)
-
-
-def _lines(opening: str, entries: Iterable[str], closing: str) -> list[str]:
-    inside = [f"{INDENT}{line}" for entry in entries for line in f"{entry},".split("\n")]
-    return [opening, *inside, closing] if inside else [opening + closing]
-
-
-def _listed(entries: Iterable[object]) -> str:
-    return "\n".join(_lines("[", map(_show, entries), "]"))
-
-
-def _mapped(entries: Mapping[str, object]) -> str:
-    return "\n".join(_lines("{", (f"{key!r}: {_show(value)}" for key, value in entries.items()), "}"))
-
-
 def _binds(axes: Sequence[Range]) -> list[tuple[int, str, int, int]]:
     """(axis, size, a, b) for each axis whose extent is a · size + b."""
     extents = [Affine.of(subtract(axis.stop, axis.start)) for axis in axes]
@@ -45,7 +24,7 @@ def _binds(axes: Sequence[Range]) -> list[tuple[int, str, int, int]]:
     return [(k, atom.name, a, b) for k, atom, a, b in simple if isinstance(atom, Size)]
 
 
-class SignaturePrinter(ShapePrinter):
+class SignaturePrinter(TreePrinter):
     def _box(self, axes: Sequence[Axis | Range]) -> Text:
         sides = ", ".join(f"({self.number(a.start).code}, {self.number(a.stop).code})" for a in axes)
         return Text(f"lambda size: [{sides}]")
@@ -65,79 +44,83 @@ class SignaturePrinter(ShapePrinter):
 
         nodes, families = [], []
         for array in field.nodes:
-            extents = [subtract(array.values.stop, array.values.start), *array.extents]
-            nodes.append(_call("Nodes", array.name, Text(f"lambda size: {self._list(extents)}")))
+            own = array.variable
+            nodes.append(
+                made("Nodes", own.name, self._box([own.range, *own.axes]), array.counters, self.origin(own.origin))
+            )
         for it in field.families:
             forms = list(map(Affine.of, storage.load(it.table, "values").indices))
             members = [(member.array, [form[member.values.var] for form in forms]) for member in it.members]
             options = {"gain": number(it.gain), "learns_gain": it.learns_gain, "symmetric": it.symmetric}
-            families.append(_call("Family", number(it.table), members, **(options if it.gain else {})))
+            families.append(made("Family", number(it.table), members, **(options if it.gain else {})))
         read = {
             node.name for it in field.families for e in it.expressions for node in walk(e) if isinstance(node, Read)
         }
         inputs = [data.name for data in storage.setting.program.inputs if data.name in read]
-        return "\n".join(_lines("spec.Field(", [_listed(nodes), _listed(families), repr(inputs)], ")"))
+        return "\n".join(lines("spec.Field(", [listed(nodes), listed(families), repr(inputs)], ")"))
 
     def signature(
         self, storage: Storage, functions: FunctionPrinter, kernels: Mapping[str, Sequence[str]]
     ) -> list[str]:
         plan, setting, program = storage.plan, storage.setting, storage.setting.program
-        texts = {file: Text(f'"".join({_listed(text.splitlines(True))})') for file, text in program.sources.items()}
+        texts = {file: Text(f'"".join({listed(text.splitlines(True))})') for file, text in program.sources.items()}
         fields = {
             "interface": repr(INTERFACE),
-            "sources": _mapped(texts),
+            "sources": mapped(texts),
             "imports": repr(program.imports),
             "overrides": repr(program.overrides),
-            "sizes": _listed(_call("Size", **size.model_dump(exclude_none=True)) for size in setting.sizes.values()),
-            "domains": _listed(
-                _call("Domain", d.name, None, self._box(d.fields), [f.domain for f in d.fields])
+            "sizes": listed(made("Size", **size.model_dump(exclude_none=True)) for size in setting.sizes.values()),
+            "domains": listed(
+                made("Domain", d.name, None, self._box(d.fields), [f.domain for f in d.fields])
                 if d.fields
-                else _call("Domain", d.name, d.members)
+                else made("Domain", d.name, d.members)
                 for d in program.domains
             ),
-            "constants": _listed(
-                _call(
+            "constants": listed(
+                made(
                     "Data", c.name, c.type, storage.data[c.name].number, len(c.axes), _binds(c.axes),
                     values=c.values and Text(self._list(c.values)),
                 )
                 for c in program.constants
             ),
-            "inputs": _listed(
-                _call("Data", i.name, i.type, storage.data[i.name].number, len(i.axes), _binds(i.axes), i.loss_only)
+            "inputs": listed(
+                made("Data", i.name, i.type, storage.data[i.name].number, len(i.axes), _binds(i.axes), i.loss_only)
                 for i in program.inputs
             ),
-            "outputs": _listed(
-                _call(
+            "outputs": listed(
+                made(
                     "Output", o.name, storage.buffer(plan.outputs[o.name], "terms").array.number, len(o.axes),
                     [span.domain for span in (*o.axes, *o.fields)], record=o.record, is_set=not o.variables,
                     place=(o.place.file, o.place.line, o.place.column, o.place.length),
                 )
                 for o in program.outputs
             ),
-            "weights": _listed(
-                _call(
+            "weights": listed(
+                made(
                     "Weight", w.name, storage.buffer(plan.weights[w.name], "weights").array.number,
                     storage.orders[plan.weights[w.name]], [axis.domain for axis in w.axes], _binds(w.axes),
                     **w.model_dump(exclude={"name", "axes"}, exclude_defaults=True),
                 )
                 for w in program.weights
             ),
-            "arrays": _listed(
-                _call("Array", a.name, a.role, self._box(a.axes), shared=a.shared, padded=a.padded)
+            "arrays": listed(
+                made("Array", a.name, a.role, self._box(a.axes), shared=a.shared, padded=a.padded)
                 for a in storage.arrays
             ),
-            "widths": _mapped({name: extent and self._extent(extent) for name, extent in functions.widths.items()}),
+            "widths": mapped({name: extent and self._extent(extent) for name, extent in functions.widths.items()}),
             "known": repr(functions.known),
-            "faults": _listed((str(fault.place), fault.message) for fault in setting.faults),
-            "rules": _listed(
-                _call("Rule", cost.name, cost.method, cost.width, cost.order, self._operations(cost.nests))
+            "faults": listed((str(fault.place), fault.message) for fault in setting.faults),
+            "rules": listed(
+                made("Rule", cost.name, cost.method, cost.width, cost.order, self._operations(cost.nests))
                 for cost in rule_costs(plan)
             ),
+            "walked": self.walked(storage),
+            "root": repr(storage.buffer(plan.tables[-1], "values").array.number),
             "has_cost": repr(any(isinstance(s, Cost) for rule in program.rules for s in descend(rule.body))),
             "has_loss": repr(any(output.loss for output in program.outputs)),
-            "kernels": _mapped({name: Text(f"[{', '.join(parts)}]") for name, parts in kernels.items()}),
+            "kernels": mapped({name: Text(f"[{', '.join(parts)}]") for name, parts in kernels.items()}),
         }  # fmt: skip
         if plan.field:
             fields["field"] = self._field(plan.field, storage)
         self.used.add("inf")
-        return _lines("SIGNATURE = spec.Signature(", (f"{name}={text}" for name, text in fields.items()), ")")
+        return lines("SIGNATURE = spec.Signature(", (f"{name}={text}" for name, text in fields.items()), ")")

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
-from andor_compiler.graph.expressions import Expr, Node
+from andor_compiler.graph.expressions import Expr, Int, Node
 from andor_runtime.errors import Diagnostic, Place
 
 
@@ -23,12 +23,31 @@ class Range(Node):
     domain: str | None = None
 
 
+Step: TypeAlias = tuple[int, str, bool]  # A place in a rule's text by its serial number, a name, and if it is a plate.
+
+
+class Origin(Node):
+    """Where a variable, a call or an `or` stands in its rule, for derivations' trees. Only the planner notes it.
+
+    `path` has the plates and named blocks around it, and then itself. `turns` has those plates' counters, and `cell` an
+    array's indices as far as they are fixed. It is part of a derivation `when` this holds.
+    """
+
+    path: tuple[Step, ...] = ()
+    turns: tuple[Expr, ...] = ()
+    cell: tuple[Expr | None, ...] = ()
+    when: Expr = Int(value=1)
+    domain: str | None = None
+    alternatives: tuple[Step | None, ...] = ()
+
+
 class Variable(Node):
     """An integer to choose, or with `axes` an array of them. Its range may use earlier variables."""
 
     name: str
     range: Range
     axes: tuple[Range, ...] = ()
+    origin: Origin | None = Field(default=None, exclude=True)
 
 
 class Score(Node):
@@ -67,6 +86,7 @@ class Call(Node):
     rule: str
     args: tuple[Expr, ...]
     place: Place
+    origin: Origin | None = Field(default=None, exclude=True)
 
 
 class And(Node):
@@ -86,6 +106,7 @@ class Or(Node):
     name: str | None = None
     alternatives: tuple["Statement", ...]
     place: Place
+    origin: Origin | None = Field(default=None, exclude=True)
 
 
 class If(Node):

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
+from andor_compiler.loops.contraction import MAX_PLUS
 from andor_compiler.loops.graphs import GraphListing
 from andor_compiler.loops.inside import Inside, Semiring
 from andor_compiler.loops.ir import Statement, when
 from andor_compiler.loops.linear import LinearPasses
 from andor_compiler.loops.losses import OutputLoss
-from andor_compiler.loops.outside import WANTS_MARGINALS, Outside
+from andor_compiler.loops.outside import WANTS_MARGINALS, BestOutside, Outside
 from andor_compiler.loops.storage import Storage
+from andor_compiler.loops.terms import Terms
 
 _SUMS: dict[Semiring, str] = {"max": "best scores", "scaled": "scaled sums", "log": "log sums"}
 
@@ -30,6 +32,7 @@ def make_kernels(storage: Storage) -> list[Kernel]:
         kernels += [
             Kernel("graph", "Lists the factors of the example's graph.", GraphListing(storage).build(field)),
             Kernel("clear_counts", "Makes room for the factors' counts.", Outside(storage, "log", False).clear()),
+            Kernel("clear_best", "The same for their best scores.", BestOutside(storage, "max", False).clear()),
         ]
     for semiring, counted in [*variants, ("max", True), ("log", True)]:
         name, sums = semiring + "_counted" * counted, _SUMS[semiring]
@@ -39,11 +42,18 @@ def make_kernels(storage: Storage) -> list[Kernel]:
             Kernel(f"inside_{name}", f"Fills the charts with {sums} of {which}.", inside),
             Kernel(f"outside_{name}", f"Counts the uses of each entry, from its {sums}.", outside + marginals),
         ]
+    for counted in (False, True):
+        suffix, best = "_counted" * counted, BestOutside(storage, "max", counted).build()
+        kernels += [
+            Kernel(f"outside_best{suffix}", "Finds the best score with each entry.", best + linear.marginals(MAX_PLUS)),
+            Kernel(f"terms{suffix}", "Lists the terms of one entry.", Terms(storage, "max", counted).build()),
+        ]
     risk = [statement for output in program.outputs for statement in OutputLoss(storage, output).expected()]
     loss = [statement for output in program.outputs for statement in OutputLoss(storage, output).annotated()]
     kernels += [
         Kernel("gradient", "Passes the leaves' counts on to the weights.", linear.gradient("gradient")),
         Kernel("listing", "Lists one example's gradient, entry by entry.", linear.gradient("listing")),
+        Kernel("entropy", "Takes the expected score from the result.", linear.entropy()),
         Kernel("risk", "Rewards each output value with the expected loss that it saves.", risk),
         Kernel("loss", "Charges each output value its declared loss against the annotation.", loss),
         Kernel("scores_with_care", "Fills the leaves where infinities or faults occur.", linear.scores(careful=True)),

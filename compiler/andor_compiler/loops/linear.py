@@ -7,7 +7,7 @@ from typing import Literal
 from andor_compiler.graph.algebra import ONE
 from andor_compiler.graph.expressions import Int, Real, is_integer
 from andor_compiler.loops.builder import Builder, has_outputs, has_weights
-from andor_compiler.loops.contraction import SCORES, Contraction
+from andor_compiler.loops.contraction import SCORES, Algebra, Contraction
 from andor_compiler.loops.ir import (
     FRAME,
     Arena,
@@ -32,9 +32,11 @@ def _is_output(term: Term) -> bool:
 
 
 class LinearPasses(Builder):
-    def _over(self, table: Linear, term: Term, target: Load, factors: Sequence[Value]) -> list[Statement]:
+    def _over(
+        self, table: Linear, term: Term, target: Load, factors: Sequence[Value], algebra: Algebra = SCORES
+    ) -> list[Statement]:
         return self.lower(
-            Contraction(target, factors, [*table.axes, *term.binders], [*table.domain, *term.conditions], SCORES)
+            Contraction(target, factors, [*table.axes, *term.binders], [*table.domain, *term.conditions], algebra)
         )
 
     def _sparse(self, function: str, table: Projection, arena: Arena) -> list[Statement]:
@@ -75,15 +77,22 @@ class LinearPasses(Builder):
 
         return self.once_if_shared((t for t in self.plan.tables if isinstance(t, Linear | Projection)), fill)
 
-    def marginals(self) -> list[Statement]:
+    def entropy(self) -> list[Statement]:
+        leaves, buffer = (table for table in self.plan.tables if isinstance(table, Leaf)), self.storage.buffer
+        return [Do(call("deduct", FRAME, buffer(leaf, "values"), buffer(leaf, "counts"))) for leaf in leaves]
+
+    def marginals(self, algebra: Algebra = SCORES) -> list[Statement]:
         """Adds up the counts of each output's cells and values."""
-        body = [self.fill(self.storage.buffer(output, "marginals"), 0) for output in self.plan.outputs.values()]
+        body: list[Statement] = [
+            Do(call("fill", self.storage.buffer(output, "marginals"), algebra.zero))
+            for output in self.plan.outputs.values()
+        ]
         for table in filter(has_outputs, self.plan.tables):
             assert isinstance(table, Linear)
             counts = self.storage.load(table.entry, "counts")
             for term in table.terms:
                 if term.operand and _is_output(term):
-                    body += self._over(table, term, self.storage.load(term.operand, "marginals"), [counts])
+                    body += self._over(table, term, self.storage.load(term.operand, "marginals"), [counts], algebra)
         return body
 
     def gradient(self, kind: Literal["gradient", "usage", "listing"]) -> list[Statement]:

@@ -7,27 +7,28 @@ best derivation.
 
 from collections.abc import Sequence
 from functools import partial
+from math import inf
 
 from andor_compiler.graph.algebra import IMPOSSIBLE, ZERO, substitute
 from andor_compiler.graph.expressions import Expr, Int, Real, Var, variables
 from andor_compiler.loops.builder import Front, has_outputs, has_weights
-from andor_compiler.loops.contraction import OVERWRITE, Contraction
+from andor_compiler.loops.contraction import MAX_PLUS, OVERWRITE, Contraction
 from andor_compiler.loops.inside import Pass, add_up, multiply_all
 from andor_compiler.loops.ir import Assign, Field, Local, Statement, Value, call, rewrite, rewrite_load, when
 from andor_compiler.loops.nests import Space
+from andor_compiler.loops.terms import is_walked
 from andor_compiler.plan.scope import stem
-from andor_compiler.plan.tables import Access, Chart, Clause, Linear, Projection, Table
+from andor_compiler.plan.tables import Access, Chart, Clause, Leaf, Linear, Projection, Table
 
 WANTS_GRADIENT, WANTS_MARGINALS = Field("wants_gradient"), Field("wants_marginals")
 
 
 def _if_wanted(table: Table, body: list[Statement]) -> list[Statement]:
-    """Counts of a leaf matter only to the gradient, or to marginals."""
+    """Counts of a leaf matter only to the gradient, to marginals, or to the entropy."""
     if isinstance(table, Chart) or (has_weights(table) and has_outputs(table)):
         return body
-    if has_weights(table):
-        return when(WANTS_GRADIENT, body)
-    return when(WANTS_MARGINALS, body) if has_outputs(table) else []
+    wanted = WANTS_GRADIENT if has_weights(table) else WANTS_MARGINALS if has_outputs(table) else Field("wants_entropy")
+    return when(wanted, body) if has_weights(table) or isinstance(table, Leaf) else []
 
 
 class Outside(Pass):
@@ -119,10 +120,38 @@ class Outside(Pass):
                 used = [
                     operand.rewrite(entry.rewrite).rewrite(terms.rewrite).rewrite(partial(substitute, values=values))
                     for operand in clause.operands
-                    if _if_wanted(operand.table, search)
+                    if isinstance(operand.table, Chart) or has_weights(operand.table) or has_outputs(operand.table)
                 ]
                 adds = [Assign(self.storage.load(operand, "counts"), counts, "+") for operand in used]
                 credit += when(call("==", choice, Int(value=number)), adds)
             return when(call("!=", counts, Real(value=0)), search + credit) if credit else []
 
         return self.each(self.storage.in_order(chart), front.conditions(chart), front.facts, at_entry)
+
+
+class BestOutside(Pass):
+    """Max-marginals: each entry's count becomes the best score of a derivation that uses it."""
+
+    def clear(self) -> list[Statement]:
+        return [self.fill(self.storage.buffer(table, "counts"), -inf) for table in self.plan.tables if is_walked(table)]
+
+    def build(self) -> list[Statement]:
+        root = self.plan.tables[-1].entry
+        start = [*self.clear(), Assign(self.storage.load(root, "counts"), self.storage.load(root, "values"))]
+        stages = reversed(self.plan.stages)
+        body = [s for stage in stages for s in self.walk(self._spread, stage, self.everywhere, backwards=True)]
+        return [*([] if self.plan.field else start), *self.twins(), *body]
+
+    def _spread(self, chart: Chart, front: Front) -> list[Statement]:
+        load, where = self.storage.load, front.conditions(chart)
+        counts = load(chart.entry, "counts")
+        # The best of the rest of a derivation. An entry that none uses gives NaN here, which the maximum drops.
+        rest = call("maximum", call("-", counts, load(chart.entry, "values")), IMPOSSIBLE)
+        contractions = [Contraction(counts, [rest], chart.axes, where, OVERWRITE)]
+        for clause in chart.clauses:
+            factors, axes = [counts, *self.factors(chart, clause)], [*chart.axes, *clause.variables]
+            for operand in (operand for operand in clause.operands if is_walked(operand.table)):
+                contractions.append(
+                    Contraction(load(operand, "counts"), factors, axes, [*where, *clause.conditions], MAX_PLUS)
+                )
+        return [statement for contraction in contractions for statement in self.lower(contraction, front.facts)]

@@ -6,10 +6,10 @@ from itertools import product
 from math import prod
 from typing import NoReturn
 
-from andor_compiler.graph.algebra import subtract, transform, unguarded
+from andor_compiler.graph.algebra import TRUE, subtract, transform, unguarded
 from andor_compiler.graph.expressions import Cell, Expr, Int, Read, Var, variables
 from andor_compiler.graph.nodes import And, Rule, Statement, Variable
-from andor_compiler.graph.rewriting import cells, declared, mentioned, rewrite
+from andor_compiler.graph.rewriting import cells, declared, mentioned, narrowed, rewrite
 from andor_compiler.plan.chains import Chain, after
 from andor_compiler.plan.items import MOST_UNROLLED, block, clusters, hoist, items, unroll, values
 from andor_compiler.plan.scope import Scope, stem
@@ -116,7 +116,8 @@ class ArrayRewriter:
             rest = tuple(axis for k, axis in enumerate(array.axes) if k not in turns)
             for at in product(*turns.values()):
                 name = "_".join([stem(array.name), *map(str, at)])
-                pieces[array.name, at] = array.replace(name=self.scope.setting.fresh(name), axes=rest)
+                origin = narrowed(array.origin, {k: Int(value=i) for k, i in zip(turns, at, strict=True)}, TRUE)
+                pieces[array.name, at] = array.replace(name=self.scope.setting.fresh(name), axes=rest, origin=origin)
         spans = {array.name: array.range for array in arrays}
 
         def indices(item: Statement) -> list[Expr]:

@@ -103,7 +103,7 @@ def _box(name: str, system: Sequence[Affine], loose: tuple[Expr, Expr], scope: S
         # A looser side that all examples have in common lets them share the table.
         shared = [side for side in candidates if scope.setting.is_shared(side)]
         sides.append(scope.extreme("max" if op == "max" else "min", shared or candidates))
-    return Axis(name, *sides)
+    return Axis(name, sides[0], sides[1])
 
 
 def shape(indexed_by: Iterable[Affine], scope: Scope) -> Shape:

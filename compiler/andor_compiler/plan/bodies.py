@@ -79,7 +79,7 @@ class Body:
     planner: Planner
     scope: Scope
     when: tuple[Expr, ...] | None = None
-    variables: list[str] = field(default_factory=list)
+    variables: list[Axis] = field(default_factory=list)
     terms: list[Term] = field(default_factory=list)
     operands: list[Access] = field(default_factory=list)
     conditions: list[Expr] = field(default_factory=list)
@@ -104,12 +104,14 @@ class Body:
                 if sound:
                     self.add(only_if(conjoin(sound), statement.replace(args=args)))
                 else:
-                    self.operands.append(self.planner.call(statement.rule, args, self.scope))
+                    self.operands.append(
+                        replace(self.planner.call(statement.rule, args, self.scope), origin=statement.origin)
+                    )
             case And():
                 self._add_block(statement)
-            case Or(alternatives=alternatives):
+            case Or():
                 name = statement.name or "either"
-                self.operands.append(self.planner.choice(name, alternatives, self.scope, self.conditions))
+                self.operands.append(self.planner.choice(name, [statement], self.scope, self.conditions))
             case If():
                 self._add_if(statement)
             case Plate():
@@ -178,8 +180,8 @@ class Body:
                 arrays.append(variable.replace(range=span, axes=axes))
                 continue
             self.scope = self.scope.declare(variable.name, span, block_.place)
-            self.variables.append(variable.name)
             box, it = self.scope.boxes[variable.name], Var(name=variable.name)
+            self.variables.append(replace(box, origin=variable.origin))
             self.conditions += [c for c in conjuncts(is_in(it, span)) if c not in conjuncts(box.holds(it))]
         if arrays:
             rewriter = ArrayRewriter(self.scope, block_.place)

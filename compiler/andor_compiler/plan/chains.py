@@ -7,6 +7,7 @@ position before. Variables from outside stay free, and so become axes of the rul
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 
 from andor_compiler.graph.affine import Affine
@@ -17,6 +18,7 @@ from andor_compiler.graph.algebra import (
     conjoin,
     guard,
     negate,
+    substitute,
     subtract,
     transform,
     unguarded,
@@ -24,7 +26,7 @@ from andor_compiler.graph.algebra import (
 from andor_compiler.graph.expressions import Cell, Expr, Int, Reduce, Var, contains, variables, walk
 from andor_compiler.graph.hazards import hazards
 from andor_compiler.graph.nodes import And, Call, Or, Plate, Range, Require, Rule, Statement, Variable
-from andor_compiler.graph.rewriting import bind, cells, declared, expressions, rewrite
+from andor_compiler.graph.rewriting import bind, cells, declared, expressions, narrowed, rewrite, rewrite_origin
 from andor_compiler.plan.items import (
     block,
     conditions,
@@ -121,7 +123,11 @@ class Recursion:
         step = block([Require(condition=apply("<=", start, turn), place=place), again, *self.body], place, self.chosen)
         parameters = (Variable(name=self.counter, range=Range(start=before, stop=stop)), *self.state)
         rule = Rule(name=name, parameters=parameters, body=Or(alternatives=(base, step), place=place), place=place)
-        last = [v.replace(name=self.scope.setting.fresh(v.name)) for v in self.state]
+        at_end = partial(substitute, values={self.counter: subtract(stop, 1)})
+        last = [
+            v.replace(name=self.scope.setting.fresh(v.name), origin=rewrite_origin(v.origin, at_end))
+            for v in self.state
+        ]
         call = Call(rule=name, args=(subtract(stop, 1), *(Var(name=v.name) for v in last)), place=place)
         return rule, block([call], place, last)
 
@@ -196,7 +202,16 @@ class Chain:
         k, fresh, span = self.axis[array.name], self.scope.setting.fresh, self._values(array)
         rest = array.axes[:k] + array.axes[k + 1 :]
         names = [array.name, *(f"{stem(array.name)}_back{lag}" for lag in range(1, self.window(array) + 1))]
-        slices = [Variable(name=fresh(name), range=span, axes=rest) for name in names]
+        slices = [
+            Variable(
+                name=fresh(name),
+                range=span,
+                axes=rest,
+                origin=narrowed(array.origin, {k: at}, is_in(at, array.axes[k])),
+            )
+            for lag, name in enumerate(names)
+            for at in [subtract(recursion.position, lag)]
+        ]
         recursion.state += slices[:-1]
         recursion.earlier += [Var(name=earlier.name) for earlier in slices[1:]]
         recursion.chosen.append(slices[-1])

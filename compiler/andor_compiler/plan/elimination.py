@@ -1,6 +1,7 @@
 """Variable elimination: turns the factor graph of one body into a sequence of contractions."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from andor_compiler.graph.affine import Affine
@@ -80,7 +81,9 @@ class Eliminator:
     def _sum_out(self, clause: Clause, names: Sequence[str], scope: Scope) -> Clause:
         step, rest = _split(clause, names)
         name = "_".join(["over", *(stem(name) for name in names)])
-        return Clause(rest.variables, (*rest.operands, self.tabulate(name, [(step, scope)], scope)), rest.conditions)
+        return replace(
+            rest, operands=(*rest.operands, self.tabulate(name, [(step, scope)], scope)), choices=clause.choices
+        )
 
     def fit(self, clause: Clause, indexed_by: Footprint, scope: Scope) -> Clause:
         """Keeps a clause's sum from being repeated along axes of its chart that it does not use."""

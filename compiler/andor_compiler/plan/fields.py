@@ -25,7 +25,7 @@ from andor_compiler.plan.bodies import Body, Planner, is_plain
 from andor_compiler.plan.chains import after
 from andor_compiler.plan.items import block, is_in
 from andor_compiler.plan.nodes import NodeRewriter, is_chosen, safely
-from andor_compiler.plan.scope import Scope, stem
+from andor_compiler.plan.scope import Scope
 from andor_compiler.plan.tables import Access, Family, Field, Linear, Member, Nodes, Term
 from andor_runtime.errors import Place
 
@@ -76,10 +76,7 @@ class FieldPlanner:
 
     def field(self, root: And) -> Field:
         self._visit(self._rewriter.factors(root), _Plates(self._scope))
-        nodes = tuple(
-            Nodes(stem(array.name), tuple(subtract(axis.stop, axis.start) for axis in array.axes), array.range)
-            for array in self._rewriter.arrays.values()
-        )
+        nodes = tuple(Nodes(array, self._rewriter.counters[name]) for name, array in self._rewriter.arrays.items())
         return Field(self._scope.rule, (), rule=self._scope.rule, nodes=nodes, families=tuple(self._families))
 
     def _visit(self, items: Sequence[Statement], at: _Plates) -> None:

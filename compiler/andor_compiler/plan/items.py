@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from andor_compiler.graph.algebra import TRUE, ZERO, add, apply, conjoin, negate, subtract, unguarded, within
 from andor_compiler.graph.expressions import Cell, Expr, Int, Op, Var, variables
 from andor_compiler.graph.nodes import And, If, Or, Plate, Range, Require, Score, Statement, Variable, descend
-from andor_compiler.graph.rewriting import bind, mentioned
+from andor_compiler.graph.rewriting import bind, mentioned, narrowed
 from andor_runtime.errors import Place
 
 MOST_UNROLLED = 64
@@ -106,6 +106,7 @@ def conditions(around: Iterable[Plate | If]) -> list[Expr]:
 def as_choice(either: Or, fresh: Callable[[str], str]) -> And:
     """The same alternatives, picked by a variable."""
     which = Variable(name=fresh("which"), range=Range(start=ZERO, stop=Int(value=len(either.alternatives))))
+    which = which.replace(origin=either.origin)
     cases = [only_if(apply("==", Var(name=which.name), k), one) for k, one in enumerate(either.alternatives)]
     return block(cases, either.place, [which])
 
@@ -129,7 +130,7 @@ def hoist(item: Statement, arrays: Collection[str], fresh: Callable[[str], str])
         value = read(v, [Var(name=counter) for counter in counters])
         allowed = apply("if", applies, is_in(value, v.range), apply("==", value, v.range.start))
         pins.append(everywhere(counters, v.axes, Require(condition=allowed, place=core.place)))
-    declared = [v.replace(range=never_empty(v.range)) for v in core.variables]
+    declared = [v.replace(range=never_empty(v.range), origin=narrowed(v.origin, {}, applies)) for v in core.variables]
     return block([*pins, *(enclose(around, inner) for inner in core.body)], core.place, declared)
 
 

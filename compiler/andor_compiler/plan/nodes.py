@@ -6,7 +6,7 @@ from andor_compiler.graph.algebra import TRUE, apply, conjoin, is_guarded, trans
 from andor_compiler.graph.expressions import Cell, Expr, Op, Reduce, Var, contains, variables, walk
 from andor_compiler.graph.hazards import hazards
 from andor_compiler.graph.nodes import And, Cost, If, Or, Plate, Range, Require, Score, Statement, Variable, descend
-from andor_compiler.graph.rewriting import cells, declared, expressions, rewrite
+from andor_compiler.graph.rewriting import cells, declared, expressions, narrowed, rewrite, rewrite_origin
 from andor_compiler.plan.chains import after
 from andor_compiler.plan.items import (
     as_choice,
@@ -56,6 +56,7 @@ class NodeRewriter:
     def __init__(self, scope: Scope) -> None:
         self.scope, self.fresh = scope, scope.setting.fresh
         self.arrays: dict[str, Variable] = {}
+        self.counters: dict[str, tuple[str, ...]] = {}
 
     def factors(self, root: And) -> list[Statement]:
         """Items whose spines hold no choice, and whose cores read a fixed number of cells."""
@@ -149,7 +150,9 @@ class NodeRewriter:
             applies = conjoin(test for test in tests if is_guarded(test) or not known.implies(test))
             values = box(variable.name, variable.range)
             values = values if applies == TRUE else never_empty(values)
-            self.arrays[variable.name] = Variable(name=variable.name, range=values, axes=tuple(axes))
+            origin = rewrite_origin(narrowed(variable.origin, {}, applies), lambda expr: transform(expr, as_cell))
+            self.arrays[variable.name] = Variable(name=variable.name, range=values, axes=tuple(axes), origin=origin)
+            self.counters[variable.name] = (*turns, *counters)
             if applies != TRUE or values != variable.range.replace(domain=None):
                 value = Cell(name=variable.name, args=at)
                 pin = apply("if", applies, is_in(value, variable.range), apply("==", value, values.start))

@@ -20,6 +20,7 @@ from andor_compiler.plan.fields import FieldPlanner
 from andor_compiler.plan.items import block, everywhere
 from andor_compiler.plan.leaves import Leaves
 from andor_compiler.plan.order import has_loop
+from andor_compiler.plan.origins import with_origins
 from andor_compiler.plan.scope import Scope, Setting
 from andor_compiler.plan.tables import Access, Chart, Clause, Method, Table
 
@@ -36,14 +37,14 @@ class RulePlanner:
         self.leaves = Leaves(setting)
         self.local: dict[str, Rule] = {}
         self.methods: dict[str, Method] = {}
-        self._rules = {rule.name: rule for rule in setting.program.rules}
+        self._rules = {rule.name: with_origins(rule) for rule in setting.program.rules}
         self._charts: dict[str, tuple[Chart, tuple[Expr, ...]]] = {}
         self._waiting: list[tuple[Rule, Chart, Scope]] = []
         self._eliminator = Eliminator()
         self._carried: list[str] = []
 
     def root(self, as_field: bool) -> Table:
-        rule = self.setting.program.rules[0]
+        rule = self._rules[self.setting.program.rules[0].name]
         body, scope = self._with_outputs(rule.body), Scope(self.setting, rule.name, self.setting.facts)
         if as_field:
             root: Table = FieldPlanner(self, scope).field(body if isinstance(body, And) else block([body], rule.place))
@@ -82,7 +83,7 @@ class RulePlanner:
             for i, parameter in enumerate(rule.parameters):
                 scope = scope.declare(parameter.name, parameter.range, rule.place, name in self.local and i == 0)
             it = shape([Affine.of(Var(name=axis)) for axis in (*closed, *own)], scope)
-            chart = Chart(name, it.axes, it.domain, rule=scope.rule)
+            chart = Chart(name, it.axes, it.domain, rule=scope.rule, is_rule=name not in self.local)
             self._charts[name] = chart, it.indices[: len(closed)]
             if name in self.local:
                 self._fill(chart, rule.body, scope)
@@ -106,8 +107,13 @@ class RulePlanner:
         match statement:
             case And(variables=(), body=(only,)):
                 return self._clauses(only, scope)
-            case Or(alternatives=alternatives):
-                return [clause for alternative in alternatives for clause in self._clauses(alternative, scope)]
+            case Or(alternatives=alternatives, origin=origin):
+                return [
+                    (replace(clause, choices=(*own, *clause.choices)), inner)
+                    for k, alternative in enumerate(alternatives)
+                    for own in [[origin.replace(alternatives=origin.alternatives[k : k + 1])] if origin else []]
+                    for clause, inner in self._clauses(alternative, scope)
+                ]
         body = Body(self, scope)
         body.add(statement)
         if body.scope.facts.is_absurd():
@@ -117,5 +123,5 @@ class RulePlanner:
         given = body.scope.positions | {p.name for rule in self.local.values() for p in rule.parameters}
         if scope.rule in self.setting.coupled or has_loop(variables(*o.indices) - given for o in operands):
             self.methods[scope.rule] = "junction_tree"
-        clause = Clause(tuple(body.scope.boxes[name] for name in body.variables), operands, tuple(body.conditions))
+        clause = Clause(tuple(body.variables), operands, tuple(body.conditions))
         return [(self._eliminator.eliminate(clause, body.scope, statement.place), body.scope)]

@@ -20,7 +20,7 @@ from andor_compiler.graph.algebra import (
     within,
 )
 from andor_compiler.graph.expressions import Expr, Int, Op, Read, Reduce, Size, Truth, Var, contains, is_condition
-from andor_compiler.graph.nodes import Program, Range, SizeSource
+from andor_compiler.graph.nodes import Origin, Program, Range, SizeSource
 from andor_compiler.graph.polyhedra import Facts
 from andor_runtime.errors import Diagnostic, GrammarError, Place
 
@@ -57,6 +57,7 @@ class Axis:
     name: str
     start: Expr
     stop: Expr
+    origin: Origin | None = field(default=None, compare=False)
 
     @property
     def var(self) -> Var:

@@ -1,13 +1,13 @@
 """A plan: the tables that a grammar is computed in, and the order in which they are filled."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import ONE
 from andor_compiler.graph.expressions import Expr
-from andor_compiler.graph.nodes import Range
+from andor_compiler.graph.nodes import Origin, Variable
 from andor_compiler.plan.scope import Axis, Setting
 
 
@@ -41,9 +41,10 @@ class Table:
 class Access:
     table: Table
     indices: tuple[Expr, ...]
+    origin: Origin | None = field(default=None, compare=False)  # Of the call that it stands for.
 
     def rewrite(self, change: Callable[[Expr], Expr]) -> "Access":
-        return Access(self.table, tuple(map(change, self.indices)))
+        return replace(self, indices=tuple(map(change, self.indices)))
 
 
 @dataclass(frozen=True)
@@ -79,11 +80,13 @@ class Term:
 
 @dataclass(frozen=True)
 class Clause:
-    """The semiring sum over `variables` of the product of `operands`, where all the `conditions` hold."""
+    """The semiring sum over `variables` of the product of `operands`, where all the `conditions` hold.
+    `choices` has each `or` that it is an alternative of, with that one left."""
 
     variables: tuple[Axis, ...]
     operands: tuple[Access, ...]
     conditions: tuple[Expr, ...]
+    choices: tuple[Origin, ...] = ()
 
     @property
     def expressions(self) -> list[Expr]:
@@ -91,7 +94,7 @@ class Clause:
 
     def rewrite(self, change: Callable[[Expr], Expr]) -> "Clause":
         operands = tuple(operand.rewrite(change) for operand in self.operands)
-        return Clause(self.variables, operands, tuple(map(change, self.conditions)))
+        return replace(self, operands=operands, conditions=tuple(map(change, self.conditions)))
 
 
 class Weights(Table):
@@ -129,6 +132,7 @@ class Chart(Table):
     """The semiring sum of its clauses: a rule, an `or`, or a step of variable elimination."""
 
     clauses: tuple[Clause, ...] = ()
+    is_rule: bool = False  # One of the author's.
 
     def reads(self) -> Iterator[Access]:
         return (operand for clause in self.clauses for operand in clause.operands)
@@ -138,9 +142,8 @@ class Chart(Table):
 class Nodes:
     """An array of a field's variables."""
 
-    name: str
-    extents: tuple[Expr, ...]
-    values: Range
+    variable: Variable
+    counters: tuple[str, ...]  # That stand for its indices in its origin.
 
 
 @dataclass(frozen=True)

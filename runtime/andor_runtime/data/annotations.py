@@ -253,19 +253,17 @@ def read_annotations(annotations: Sequence[Any], batch: Batch, lenient: bool = F
     return Annotations(np.array(codes, np.int32), np.array(allowed.words, np.int32))
 
 
-def write_predictions(codes: NDArray[np.int32], batch: Batch, examples: Iterable[int]) -> list[Any]:
-    by_kind, starts = (
-        [codecs(layout, batch.bindings) for layout in batch.layouts],
-        batch.rows[:, FIRST_CELL].tolist(),
-    )
-    predictions = []
-    for i in examples:
-        start, outputs = starts[i], {}
-        for codec in by_kind[batch.kinds[i]]:
-            outputs[codec.output.name] = codec.decode(codes[start : start + codec.cells])
-            start += codec.cells
-        predictions.append(bare(outputs))
-    return predictions
+def write_outputs(codes: NDArray[np.int32], layout: Layout, bindings: Bindings, start: int = 0) -> Any:
+    outputs = {}
+    for codec in codecs(layout, bindings):
+        outputs[codec.output.name] = codec.decode(codes[start : start + codec.cells])
+        start += codec.cells
+    return bare(outputs)
+
+
+def write_predictions(codes: NDArray[np.int32], batch: Batch) -> list[Any]:
+    starts = batch.rows[:-1, FIRST_CELL].tolist()
+    return [write_outputs(codes, batch.layout(i), batch.bindings, start) for i, start in enumerate(starts)]
 
 
 def bare(outputs: dict[str, Any]) -> Any:

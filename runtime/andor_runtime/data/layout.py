@@ -67,6 +67,7 @@ class Layout:
             self.entries += prod(shape)
         self.operations = sum(rule.operations(sizes) for rule in signature.rules)
         self.bytes = 8 * (WORKING_ARENAS * self.doubles + 2 * self.entries)
+        self.walked: Any = None  # Its tables as walks see them, once one needs that.
         self.codecs: list[Any] = []  # Of the outputs, once an annotation or a prediction needs them.
 
     @cached_property

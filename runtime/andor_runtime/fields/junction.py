@@ -16,7 +16,17 @@ from andor_runtime.fields.potentials import IMPOSSIBLE, Potentials, Solution, re
 from andor_runtime.fields.regions import Regions
 from andor_runtime.kernels.frame import LANES
 from andor_runtime.kernels.jit import entry, helper
-from andor_runtime.kernels.primitives import Width, exponential, if_below, lane_sum, lanes, logarithm, maximum, splat
+from andor_runtime.kernels.primitives import (
+    Width,
+    exponential,
+    if_below,
+    lane_max,
+    lane_sum,
+    lanes,
+    logarithm,
+    maximum,
+    splat,
+)
 from andor_runtime.kernels.structs import Struct, gather, packs, picks
 
 _BLOCK = 256  # Entries of a separator that are worked on together.
@@ -173,57 +183,76 @@ def _take_out(it: _Scratch, at: int, size: int, count: int, is_hard: bool) -> No
 
 
 @helper
-def _spread(it: _Scratch, at: int, inputs: int, clique: int, size: int, block: int, pitch: int) -> None:
-    """Turns the rows into probabilities, and adds those to the counts of the inputs that move from block to block."""
-    work, down = it.work, packs(it.work, at)
+def _plus(a: Any, b: Any, is_hard: bool) -> Any:
+    return maximum(a, b) if is_hard else a + b
+
+
+@helper
+def _spread(it: _Scratch, at: int, inputs: int, clique: int, size: int, block: int, pitch: int, is_hard: bool) -> None:
+    """Turns the rows into beliefs, and adds those to the counts of the inputs that move from block to block. A hard
+    belief is how far the best assignment with that entry falls short of the best of all."""
+    work, down, zero = it.work, packs(it.work, at), -inf if is_hard else 0.0
     for x in range(size):
         row, totals, first = packs(it.rows, x * pitch), packs(it.totals, x * pitch), x * pitch
         for k in range(pitch // LANES):
-            row[k] = exponential(row[k] + down[k])
+            row[k] = maximum(row[k] + down[k], -inf) if is_hard else exponential(row[k] + down[k])
         for k in range(block, pitch):
-            it.rows[first + k] = 0.0
-        total = splat(0.0, _WIDTH)
+            it.rows[first + k] = zero
+        total = splat(zero, _WIDTH)
         for k in range(pitch // LANES):
-            totals[k], total = totals[k] + row[k], total + row[k]
+            totals[k], total = _plus(totals[k], row[k], is_hard), _plus(total, row[k], is_hard)
         for j in range(inputs):
             start = it.starts[j] + it.to_counts[j] + x * it.strides[j * clique]
             if it.kinds[j] == _SCALAR:
-                work[start] += lane_sum(total)
+                work[start] = _plus(work[start], lane_max(total) if is_hard else lane_sum(total), is_hard)
             elif it.kinds[j] == _CONTIGUOUS:
                 own = packs(work, start)
                 for k in range(pitch // LANES):
-                    own[k] += row[k]
+                    own[k] = _plus(own[k], row[k], is_hard)
             elif it.kinds[j] == _GATHERED:
                 for k in range(block):
-                    work[start + it.offsets[j * pitch + k]] += it.rows[first + k]
+                    own_at = start + it.offsets[j * pitch + k]
+                    work[own_at] = _plus(work[own_at], it.rows[first + k], is_hard)
 
 
 @helper
 def _close(
-    regions: Regions, scores: Potentials, tree: Tree, it: _Scratch, counts: Potentials, i: int, block: int, pitch: int
+    regions: Regions,
+    scores: Potentials,
+    tree: Tree,
+    it: _Scratch,
+    counts: Potentials,
+    i: int,
+    block: int,
+    pitch: int,
+    is_hard: bool,
 ) -> None:
     """Hands on the counts of a bucket's inputs. A message gives way to what turns its bucket's sums into beliefs."""
     work, node, buckets = it.work, tree.order[i], len(tree.order)
     size, clique = regions.graph.sizes[node], 1 + tree.separator_ends[i + 1] - tree.separator_ends[i]
     for x in range(size):
-        total = splat(0.0, _WIDTH)
-        for k in range(pitch // LANES):
-            total += packs(it.totals, x * pitch)[k]
-        counts.unary[regions.firsts[node] + x] = lane_sum(total)
+        total = packs(it.totals, x * pitch)[0]
+        for k in range(1, pitch // LANES):
+            total = _plus(total, packs(it.totals, x * pitch)[k], is_hard)
+        counts.unary[regions.firsts[node] + x] = lane_max(total) if is_hard else lane_sum(total)
     for j in range(tree.input_ends[i + 1] - tree.input_ends[i]):
         source, start = tree.inputs[tree.input_ends[i] + j], it.starts[j] + it.to_counts[j]
         for x in range(size if it.kinds[j] == _STATIC else 0):
             for k in range(block):
-                work[start + x * it.strides[j * clique] + it.offsets[j * pitch + k]] += it.totals[x * pitch + k]
+                at = start + x * it.strides[j * clique] + it.offsets[j * pitch + k]
+                work[at] = _plus(work[at], it.totals[x * pitch + k], is_hard)
         if source < buckets:
             at, shift = tree.message_ends[source], it.shifts[source]
             for k in lanes(at, tree.message_ends[source + 1], _WIDTH):
                 count = work[k + (start - at)]
-                work[k] = if_below(1e-300, count, logarithm(count) - (work[k] + shift), -inf)
+                belief = count if is_hard else if_below(1e-300, count, logarithm(count), -inf)
+                work[k] = maximum(belief - (work[k] + shift), -inf)
             continue
         table = regions.tables[source - buckets]
         for k in range(regions.table_ends[table], regions.table_ends[table + 1]):
-            if regions.learns_gain[table]:
+            if is_hard:
+                counts.tables[k] = maximum(counts.tables[k], work[start])
+            elif regions.learns_gain[table]:
                 counts.gains[source - buckets] += work[start] * scores.tables[k]
             else:
                 counts.tables[k] += work[start] * scores.gains[source - buckets]
@@ -243,7 +272,7 @@ def _pass(
         if is_back:
             work[start] = -it.shifts[i] if clique == 1 else work[start]
             for k in range(size * pitch):
-                it.totals[k] = 0.0
+                it.totals[k] = -inf if is_hard else 0.0
             for j in range(inputs):
                 counted = it.starts[j] + it.to_counts[j]
                 source = tree.inputs[tree.input_ends[i] + j]
@@ -253,11 +282,11 @@ def _pass(
                     else (regions.table_ends, regions.tables[source - buckets])
                 )
                 for k in range(counted, counted + ends[number + 1] - ends[number]):
-                    work[k] = 0.0
+                    work[k] = -inf if is_hard else 0.0
         for at in range(start, stop, block):
             _sum_inputs(it, inputs, clique, size, pitch)
             if is_back:
-                _spread(it, at, inputs, clique, size, block, pitch)
+                _spread(it, at, inputs, clique, size, block, pitch, is_hard)
             else:
                 _take_out(it, at, size, pitch // LANES, is_hard)
             for k in range(outer, 0, -1):
@@ -269,7 +298,7 @@ def _pass(
                 if move == 1:
                     break
         if is_back:
-            _close(regions, scores, tree, it, counts, i, block, pitch)
+            _close(regions, scores, tree, it, counts, i, block, pitch, is_hard)
         elif stop - start <= _MOST_CENTRED:
             peak = -inf
             for k in range(start, stop):
@@ -283,12 +312,15 @@ def _pass(
 
 
 @entry
-def _decode(regions: Regions, scores: Potentials, tree: Tree, it: _Scratch, labels: Any) -> None:
+def _decode(
+    regions: Regions, scores: Potentials, tree: Tree, it: _Scratch, labels: Any, notes: Any, below: int
+) -> None:
     sizes, buckets = regions.graph.sizes, len(tree.order)
-    for i in range(buckets - 1, -1, -1):
+    for i in range(below - 1, -1, -1):
         node, best, choice = tree.order[i], -inf, 0
+        first = regions.firsts[node]
         for x in range(sizes[node]):
-            labels[node], score = x, scores.unary[regions.firsts[node] + x]
+            labels[node], score = x, scores.unary[first + x] + notes[first + x]
             for j in range(tree.input_ends[i], tree.input_ends[i + 1]):
                 source, at = tree.inputs[j], 0
                 region = source - buckets
@@ -298,30 +330,58 @@ def _decode(regions: Regions, scores: Potentials, tree: Tree, it: _Scratch, labe
                     score += it.work[tree.message_ends[source] + at]
                 else:
                     score += region_score(regions, scores, region, labels)
+            notes[first + x] = score
             if score > best:
                 best, choice = score, x
+        for x in range(sizes[node]):
+            notes[first + x] = inf if x == choice else best - notes[first + x]
         labels[node] = choice
 
 
+class Passed:
+    """A tree whose messages have been passed towards its roots, at temperature 0 if it `is_hard` and else at 1."""
+
+    def __init__(self, regions: Regions, scores: Potentials, tree: Tree, is_hard: bool) -> None:
+        self.regions, self.scores, self.tree, self._is_hard = regions, scores, tree, is_hard
+        (entries, nodes, offsets, rows), count = tree.sides.tolist(), len(tree.order)
+        arrays: list[Any] = [
+            np.empty(tree.message_ends[-1] + 2 * entries + 3 * LANES),
+            np.zeros(count),
+            np.empty(count, np.int32),
+        ]
+        arrays += [*np.empty((5, max(nodes, 64)), np.int64), np.empty(offsets, np.int32), *np.empty((3, rows))]
+        self._scratch = _Scratch(*arrays)
+        self.value = _pass(regions, scores, tree, self._scratch, scores, is_hard, False)
+
+    def decode(self, notes: Floats | None = None, labels: Ints | None = None, below: int | None = None) -> Ints:
+        """Gives the node of each bucket `below` some one its best value, given those of the later ones. `notes` are
+        added to the scores, and are then replaced by how much worse each other value is."""
+        labels = np.empty(len(self.tree.order), np.int32) if labels is None else labels
+        notes = np.zeros(len(self.scores.unary)) if notes is None else notes
+        _decode(
+            self.regions,
+            self.scores,
+            self.tree,
+            self._scratch,
+            labels,
+            notes,
+            len(labels) if below is None else int(below),
+        )
+        return labels
+
+    def counts(self) -> Potentials:
+        """Passes the messages back, which uses them up."""
+        counts = Potentials.zeros(self.regions)
+        if self._is_hard:
+            counts.tables.fill(-inf)
+        _pass(self.regions, self.scores, self.tree, self._scratch, counts, self._is_hard, True)
+        return counts
+
+
 def solve(regions: Regions, scores: Potentials, tree: Tree, is_hard: bool, is_counted: bool) -> Solution:
-    (entries, nodes, offsets, rows), count = tree.sides.tolist(), len(tree.order)
-    words, blocks = np.empty((5, max(nodes, 64)), np.int64), np.empty((3, rows))
-    arrays: list[Any] = [
-        np.empty(tree.message_ends[-1] + 2 * entries + 3 * LANES),
-        np.zeros(count),
-        np.empty(count, np.int32),
-        *words,
-        np.empty(offsets, np.int32),
-        *blocks,
-    ]
-    it = _Scratch(*arrays)
-    value = _pass(regions, scores, tree, it, scores, is_hard, False)
-    if value == -inf:
+    passed = Passed(regions, scores, tree, is_hard)
+    if passed.value == -inf:
         return IMPOSSIBLE
-    if is_hard:
-        _decode(regions, scores, tree, it, labels := np.empty(count, np.int32))
-        return Solution(value, labels=labels)
-    if not is_counted:
-        return Solution(value)
-    _pass(regions, scores, tree, it, counts := Potentials.zeros(regions), False, True)
-    return Solution(value, counts=counts)
+    return Solution(
+        passed.value, passed.decode() if is_hard else None, passed.counts() if is_counted and not is_hard else None
+    )

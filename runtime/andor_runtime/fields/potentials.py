@@ -9,7 +9,7 @@ import numpy as np
 from andor_runtime.fields.graph import FREE, Floats, Graph, Ints, Longs, count_at, product, score_at
 from andor_runtime.fields.regions import Regions
 from andor_runtime.kernels.jit import entry, helper
-from andor_runtime.kernels.primitives import doubles
+from andor_runtime.kernels.primitives import doubles, maximum
 from andor_runtime.kernels.structs import Struct
 
 _ANY = 2**62  # The length of an arena, whose indices were checked when its graph was made.
@@ -182,15 +182,54 @@ def pass_counts(it: Regions, own: Potentials, arena: int, counts_arena: int, wei
                     at += stride
 
 
+@helper
+def _entry_at(graph: Graph, f: int, labels: Any) -> int:
+    at: int = graph.bases[f]
+    for link in range(graph.ends[f], graph.ends[f + 1]):
+        at += graph.strides[link] * labels[graph.nodes[link]]
+    return at
+
+
 @entry
 def score_labels(graph: Graph, labels: Any, arena: int, counts_arena: int, weight: float) -> float:
     """The score of a value for each node. Unless the weight is 0, it is added to the count of each entry used."""
     total, values, counts = 0.0, doubles(arena, _ANY), doubles(counts_arena, _ANY)
     for f in range(len(graph.bases)):
-        at = graph.bases[f]
-        for link in range(graph.ends[f], graph.ends[f + 1]):
-            at += graph.strides[link] * labels[graph.nodes[link]]
+        at = _entry_at(graph, f, labels)
         total += score_at(graph, values, f, at)
         if weight:
             count_at(graph, values, counts, f, at, weight)
     return total
+
+
+@entry
+def entries_at(graph: Graph, labels: Any, slots: Any) -> None:
+    """Writes which entry each factor has, given a value for each node."""
+    for f in range(len(slots)):
+        slots[f] = _entry_at(graph, f, labels)
+
+
+@entry
+def raise_entries(counts_arena: int, slots: Any, score: float) -> None:
+    for slot in slots:
+        doubles(counts_arena, _ANY)[slot] = score
+
+
+@entry
+def pass_best(it: Regions, own: Potentials, counts_arena: int, best: float, least: float) -> None:
+    """Like `pass_counts`, for shortfalls from the `best` score. Only a table with no gain holds outputs' terms."""
+    graph, counts = it.graph, doubles(counts_arena, _ANY)
+    for k in range(len(it.singles)):
+        f = it.singles[k]
+        node, stride = graph.nodes[graph.ends[f]], graph.strides[graph.ends[f]]
+        for value in range(graph.sizes[node] if graph.gains[f] < 0 else 0):
+            at, shortfall = graph.bases[f] + value * stride, own.unary[it.firsts[node] + value]
+            counts[at] = maximum(counts[at], best + shortfall if shortfall > -least else -inf)
+    for table in range(len(it.owners)):
+        r, start = it.owners[table], it.table_ends[table]
+        for m in range(it.member_ends[r], it.member_ends[r + 1]):
+            f = it.members[m]
+            size, stride = graph.sizes[graph.nodes[graph.ends[f + 1] - 1]], graph.strides[graph.ends[f + 1] - 1]
+            for k in range(it.table_ends[table + 1] - start if graph.gains[f] < 0 else 0):
+                at, shortfall = _row(graph, f, k // size) + k % size * stride, own.tables[start + k]
+                counts[at] = maximum(counts[at], best + shortfall if shortfall > -least else -inf)

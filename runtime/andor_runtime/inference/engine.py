@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from math import inf
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from andor_runtime.data.layout import Layout, address_of
 from andor_runtime.data.weights import Floats, WeightStore
 from andor_runtime.errors import DataError, Diagnostic, GrammarError, Place, TooLarge, in_units
 from andor_runtime.generated import Generated
+from andor_runtime.inference.callbacks import Callbacks, Step
 from andor_runtime.inference.options import Inference
 from andor_runtime.inference.pipeline import Pipeline, Query, compose
 from andor_runtime.inference.threads import Shard, in_waves, shards
@@ -29,10 +30,6 @@ if TYPE_CHECKING:
 _LEAST_WORK = 2e6  # Operations in a shard: enough to hide the cost of handing it to a thread.
 _WORK_PER_WEIGHT = 50  # And in a shard with a gradient, enough to hide the cost of adding that up.
 _MOST_KEPT = 1 << 24  # Bytes in a workspace that is kept for the next query.
-
-
-def _nothing() -> None:
-    pass
 
 
 class Engine:
@@ -59,14 +56,20 @@ class Engine:
         return Graphs(self.signature.field, steps, address_of(self.store.directory))
 
     def aim(self, workspace: Workspace, query: Query, batch: Batch, inference: Inference) -> Callable[[], None]:
-        """Sets a workspace up for a query. The result must be kept meanwhile; it raises what a field's solver has."""
+        """Sets a workspace up for a query. The result must be kept meanwhile, and called afterwards."""
         workspace.aim(query, batch)
-        if not self.signature.field:
-            return _nothing
-        from andor_runtime.inference.fieldstep import FieldStep
+        steps: dict[str, Step] = {}
+        roots: list[Any] = []
+        if self.signature.field:
+            from andor_runtime.inference.fieldstep import FieldStep
 
-        step = FieldStep(self.graphs, workspace.frames, workspace.arenas, batch, query, inference)
-        return partial(step.check, step.attach())
+            steps["solver"] = FieldStep(self.graphs, workspace.frames, workspace.arenas, batch, query, inference, roots)
+        if query.result in ("best", "samples"):
+            from andor_runtime.inference.walkstep import WalkStep
+
+            terms = self.module.kernel("terms" + "_counted" * query.pipeline.is_counted(self.signature), self._settings)
+            steps["walker"] = WalkStep(workspace.frames, batch, query, terms, roots)
+        return Callbacks(workspace.frames, steps)
 
     def check_memory(self, batch: Batch, inference: Inference) -> int:
         """How many threads the batch's largest example leaves room for."""
@@ -95,7 +98,7 @@ class Engine:
                 stopped = np.flatnonzero(statuses == status)
                 self.raise_errors(batch, status, stopped, pipeline, inference)
                 waiting.append((pipeline.after(status), stopped))
-        return values if query.temperature in (0, 1) else values * query.temperature
+        return values if query.temperature in (0, 1) or query.result == "entropy" else values * query.temperature
 
     def raise_errors(self, batch: Batch, status: int, stopped: Shard, pipeline: Pipeline, inference: Inference) -> None:
         """Raises, unless the examples that stopped with this status only need slower steps."""

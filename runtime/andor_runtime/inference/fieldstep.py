@@ -2,28 +2,29 @@
 the solvers that it calls let other threads run."""
 
 from dataclasses import replace
-from functools import partial
 from math import inf, prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from andor_runtime.data.batch import Batch
 from andor_runtime.data.layout import address_of, stored_shape
-from andor_runtime.errors import Error
+from andor_runtime.fields.exact import Exact
 from andor_runtime.fields.explaining import outline
-from andor_runtime.fields.graph import Floats
+from andor_runtime.fields.graph import Floats, Ints
+from andor_runtime.fields.options import Report
 from andor_runtime.fields.planning import Planner
-from andor_runtime.fields.potentials import largest, score_labels
+from andor_runtime.fields.potentials import entries_at, largest, score_labels
 from andor_runtime.fields.propagation import Kept
-from andor_runtime.fields.solving import Answer, Settings, solve
+from andor_runtime.fields.solving import Settings, solve
 from andor_runtime.inference.graphs import Graphs
 from andor_runtime.inference.options import Inference
 from andor_runtime.inference.pipeline import MAIN, Query
+from andor_runtime.inference.walks import Root
 from andor_runtime.kernels.frame import Status
-from andor_runtime.kernels.jit import callback
 
+_NEED_A_TREE = {"best": "the k best derivations", "samples": "samples"}
 _NEGLIGIBLE = 50.0  # A score this far below the best adds nothing to a sum of doubles.
 
 
@@ -32,9 +33,18 @@ def settings_of(inference: Inference) -> Settings:
     return Settings(inference.name, inference.propagation, inference.budget, memory, memory // inference.threads)
 
 
+class Reward(NamedTuple):
+    """Scores at the address `values` in which support is rewarded. The derivations of the greatest support get `bonus`,
+    and all others are at least `margin` below the best of those."""
+
+    values: int
+    bonus: float = 0.0
+    margin: float = inf
+    kept: Floats | None = None
+
+
 class FieldStep:
-    """Solves the fields of a batch in one workspace. What it raises is kept for `check`, as compiled code is between
-    it and its caller."""
+    """Solves the fields of a batch in one workspace. For a walk, it leaves the ways to start in `roots`."""
 
     def __init__(
         self,
@@ -44,56 +54,73 @@ class FieldStep:
         batch: Batch,
         query: Query,
         inference: Inference,
+        roots: list[Root],
     ) -> None:
         self._graphs, self._frames, self._arenas, self._batch, self._query = graphs, frames, arenas, batch, query
-        self._settings = settings_of(inference)
+        self._settings, self._roots = settings_of(inference), roots
         self._supported: tuple[int, float] | None = None  # The example whose greatest support was just found, and that.
-        self._failure: BaseException | None = None
 
-    def attach(self) -> list[object]:
-        """Makes the frames call this step, for as long as the result is kept."""
-        made = [callback(partial(self._run, number)) for number in range(len(self._frames))]
-        self._frames["solver"] = [address for address, _ in made]
-        return [kept for _, kept in made]
-
-    def check(self, _: object) -> None:
-        if self._failure:
-            raise self._failure
-
-    def _run(self, number: int) -> None:
-        frame = self._frames[number]
-        try:
-            if self._failure is None:
-                frame["status"] = self._solve(frame, number == MAIN)
-        except BaseException as error:
-            self._failure = type(error)(f"example {frame['example']}: {error}") if isinstance(error, Error) else error
-
-    def _solve(self, frame: Any, is_main: bool) -> int:
-        i, query, values = int(frame["example"]), self._query, int(frame["values"])
+    def __call__(self, number: int) -> int:
+        frame, query = self._frames[number], self._query
+        i, values = int(frame["example"]), int(frame["values"])
         planner = self._graphs.planner(self._batch, i, self._settings.memory)
-        if query.plans is not None:
-            query.plans[i] = outline(planner, self._settings, values, not query.temperature)
+        if query.found is not None and query.result == "plan":
+            query.found[i] = outline(planner, self._settings, values, not query.temperature)
+            self._supported = None
             return Status.DONE
-        if not is_main:
-            answer = solve(planner, values, self._settings, True, False)
-            self._supported = i, answer.value
+        if number != MAIN:
+            value = solve(planner, values, self._settings, True, False).value
+            self._supported = i, value
         else:
             if query.result == "usage":  # With signs, uses could cancel. The scores are all 0 or -inf, and stay so.
                 for table in self._tables(i, "values", scores=False):
                     np.abs(table, out=table)
-            kept = None if query.kept is None else query.kept.setdefault(i, Kept()).at(query.temperature)
-            is_hard, is_counted = not query.temperature, bool(query.result)
-            if self._supported and self._supported[0] == i:
-                answer = self._solve_nearest(planner, *self._supported, is_hard, is_counted, kept)
-            else:
-                answer = solve(planner, values, self._settings, is_hard, is_counted, kept)
-            report, scale = answer.report, query.temperature or 1
-            frame["inexact"] = not report.exact
-            self._batch.note(i, replace(report, bound=scale * (report.bound + float(frame["offset"]))))
-            if is_counted and answer.value > -inf:
-                answer.count(values, int(frame["counts"]), float(frame["weight"]))
-        frame["result"] = answer.value + frame["offset"]
-        return Status.DONE if answer.value > -inf else Status.IMPOSSIBLE
+            is_counted = self._supported is not None and self._supported[0] == i
+            reward = self._reward(planner, *self._supported) if self._supported and is_counted else Reward(values)
+            what = _NEED_A_TREE.get(query.result, "") if query.count != 1 or query.result == "samples" else ""
+            what = "max-marginals" if query.result == "marginals" and not query.temperature else what
+            value, report = self._exactly(planner, frame, reward, what) if what else self._solve(planner, frame, reward)
+            frame["inexact"], bound = (
+                not report.exact,
+                value + (report.bound - value - reward.bonus if not report.exact else 0),
+            )
+            self._batch.note(i, replace(report, bound=(query.temperature or 1) * (bound + float(frame["offset"]))))
+        frame["result"] = value + frame["offset"]
+        return Status.DONE if value > -inf else Status.IMPOSSIBLE
+
+    def _root(self, planner: Planner, labels: Ints) -> Root:
+        entries_at(planner.graph, labels, slots := np.empty(len(planner.graph.bases), np.int64))
+        return Root(score_labels(planner.graph, labels, int(self._frames[MAIN]["values"]), 0, 0.0), slots, labels)
+
+    def _solve(self, planner: Planner, frame: Any, reward: Reward) -> tuple[float, Report]:
+        query, values = self._query, int(frame["values"])
+        kept = (
+            None if query.kept is None else query.kept.setdefault(int(frame["example"]), Kept()).at(query.temperature)
+        )
+        answer = solve(planner, reward.values, self._settings, not query.temperature, bool(query.result), kept)
+        if answer.labels is not None and query.result == "best":
+            self._roots[:] = [self._root(planner, answer.labels)]
+        elif query.result and answer.value > -inf:
+            answer.count(values, int(frame["counts"]), float(frame["weight"]))
+        if answer.labels is not None and reward.bonus:
+            return score_labels(planner.graph, answer.labels, values, 0, 0.0), answer.report
+        return answer.value - reward.bonus, answer.report
+
+    def _exactly(self, planner: Planner, frame: Any, reward: Reward, what: str) -> tuple[float, Report]:
+        query = self._query
+        exact = Exact(planner, reward.values, self._settings, not query.temperature, what)
+        if (value := exact.value - reward.bonus) == -inf:
+            return value, exact.report
+        if query.result == "marginals":
+            exact.max_marginals(int(frame["counts"]), value, reward.margin)
+        elif query.result == "samples":
+            drawn = exact.samples(query.count, query.random(int(frame["example"]), 1))
+            self._roots[:] = [self._root(planner, labels) for labels in drawn]
+        else:
+            least, graph = exact.value - reward.margin, planner.graph
+            found = (it for it in exact.best(query.count) if score_labels(graph, it, reward.values, 0, 0.0) > least)
+            self._roots[:] = [self._root(planner, labels) for labels in found]
+        return value, exact.report
 
     def _tables(self, i: int, arena: str, scores: bool) -> list[Floats]:
         """The tables that the factors read: those of scores, or else those that multiply them."""
@@ -107,11 +134,9 @@ class FieldStep:
             tables.append(self._arenas[arena][layout.offsets[number] :][:length])
         return tables
 
-    def _solve_nearest(
-        self, planner: Planner, i: int, most: float, is_hard: bool, is_counted: bool, kept: Kept | None
-    ) -> Answer:
-        """Over just the derivations of the greatest support: those that set every annotated cell, or have the least
-        loss. Support gets a reward so great that the others add nothing to the sum, which is then taken off again."""
+    def _reward(self, planner: Planner, i: int, most: float) -> Reward:
+        """To keep to the derivations that set every annotated cell, or have the least loss, support gets a reward so
+        great that the others add nothing to a sum."""
         values = self._arenas["values"]
         scores, supports = self._tables(i, "values", True), self._tables(i, "support", True)
 
@@ -119,17 +144,10 @@ class FieldStep:
         step = 1.0 if (levels == levels.round()).all() else np.diff(levels).min() / 16
         gain = max([1, *map(largest, self._tables(i, "values", False))])
         spread = 2 * len(planner.graph.bases) * gain * max(map(largest, scores), default=0)
-        reward = 2.0 ** np.ceil(np.log2((spread + np.log(planner.graph.sizes).sum() + _NEGLIGIBLE) / step))
+        reward = 2.0 ** np.ceil(np.log2(2 * (spread + np.log(planner.graph.sizes).sum() + _NEGLIGIBLE) / step))
         rewarded = values.copy()
         for own, support in zip(scores, supports, strict=True):
             start = (address_of(own) - address_of(values)) // 8
             with np.errstate(invalid="ignore"):  # Padding holds anything.
                 rewarded[start : start + len(own)] += reward * support
-        answer = solve(planner, address_of(rewarded), self._settings, is_hard, is_counted, kept)
-        if answer.value > -inf:
-            slack = answer.report.bound - answer.value
-            answer.value -= reward * most
-            if answer.labels is not None:
-                answer.value = score_labels(planner.graph, answer.labels, address_of(values), 0, 0.0)
-            answer.report = replace(answer.report, bound=answer.value + slack)
-        return answer
+        return Reward(address_of(rewarded), reward * most, reward * step / 2, rewarded)

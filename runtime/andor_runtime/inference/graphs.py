@@ -15,7 +15,7 @@ from andor_runtime.fields.planning import Planner, Recent, weight_of
 from andor_runtime.kernels.frame import FRAME, INPUTS
 from andor_runtime.kernels.jit import entry
 from andor_runtime.kernels.primitives import invoke
-from andor_runtime.signature import Field
+from andor_runtime.signature import Field, shape_of
 
 _BYTES_PER_WORD = 60  # Of the list, once it has become a graph with its plans.
 
@@ -48,7 +48,7 @@ def _parse(words: Any, flags: Any, member_ends: Any, firsts: Any, strides: Any, 
 
 
 def _graph(field: Field, layout: Layout, words: Longs) -> Graph:
-    extents = [[max(0, extent) for extent in array.extents(layout.sizes)] for array in field.nodes]
+    extents = [shape_of(array.box(layout.sizes)) for array in field.nodes]
     counts = np.array([prod(shape) for _, *shape in extents], np.int64)
     sizes, firsts = np.repeat(np.array([own[0] for own in extents], np.int32), counts), ends_of(counts)
     members: list[tuple[int, int]] = []

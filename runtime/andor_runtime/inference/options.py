@@ -1,11 +1,14 @@
 """The choices that a caller has about inference, and what queries report."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from andor_runtime.errors import in_units
 from andor_runtime.fields.options import BP, METHODS, ConvexBP, Method
+from andor_runtime.inference.trees import Tree
 from andor_runtime.signature import Signature, Sizes
 
 _USUAL_PASSES = 200
@@ -59,12 +62,21 @@ class Inference:
 
 @dataclass(frozen=True)
 class Derivation:
-    """`bound` is what no derivation's score exceeds; if the search was `exact`, the best score."""
+    """`bound` is what no derivation's score exceeds. From an `exact` search for the best, it is the best score."""
 
     score: float
     outputs: Any
     exact: bool
     bound: float
+    _grow: Callable[[], Tree] | None = field(default=None, repr=False, compare=False)
+
+    @cached_property
+    def tree(self) -> Tree | None:
+        """The rules that it calls, with their arguments and hidden values. It is built on first use."""
+        return self._grow() if self._grow else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"tree": self.tree} | self.__dict__ | {"_grow": None}
 
 
 def describe_rules(signature: Signature, sizes: Sizes | None = None) -> str:

@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 from andor_runtime.data.annotations import Annotations
 from andor_runtime.data.weights import Floats
 from andor_runtime.generated import Generated
-from andor_runtime.kernels import outputs
+from andor_runtime.kernels import leaves, outputs
 from andor_runtime.kernels.frame import NO_BLAME, Status
-from andor_runtime.kernels.graphs import solve_field
 from andor_runtime.kernels.jit import step
+from andor_runtime.kernels.telling import solve_field, walk_derivations
+from andor_runtime.signature import Signature
 
 # The frames. The other two work in the support arena, where they count annotated cells or the negated loss.
 MAIN, COUNTING, NEARING = range(3)
-Result = Literal["", "decoded", "marginals", "gradient", "usage", "listing"]
+Result = Literal["", "decoded", "marginals", "gradient", "usage", "listing", "entropy", "best", "samples", "plan"]
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,9 @@ class Query:
     The loss is against `truth`. With `flat`, every finite score counts as 0. With `risk`, the scores are instead
     the expected loss that outputs save under those marginals. The `result` goes `into` an array: codes,
     marginals, or the gradient, to which each example adds its own times its entry of `weights`. BP starts from
-    the messages that are `kept` for an example, and leaves its own there. With `plans`, a field is not solved: an
-    outline of how it would be goes there.
+    the messages that are `kept` for an example, and leaves its own there. What has no array is `found` for
+    each example: a `count` of derivations, or the plan that its field would be solved by. An entropy takes the place of
+    the soft maximum.
     """
 
     temperature: float
@@ -44,7 +46,12 @@ class Query:
     weights: Floats | None = None
     blame: int = NO_BLAME
     kept: dict[int, Any] | None = None
-    plans: dict[int, Any] | None = None
+    found: dict[int, Any] | None = None
+    count: int = 1
+    seed: int = 0
+
+    def random(self, example: int, purpose: int = 0) -> np.random.Generator:
+        return np.random.default_rng([self.seed, example, purpose])
 
     @property
     def pipeline(self) -> "Pipeline":
@@ -66,6 +73,10 @@ class Pipeline(NamedTuple):
     terms: Literal["", "risk", "loss"]
     result: Result
 
+    def is_counted(self, signature: Signature) -> bool:
+        """A mask alone would let through a derivation that never sets an annotated cell."""
+        return self.given == "nearest" or bool(self.given and any(output.is_set for output in signature.outputs))
+
     def after(self, status: int) -> "Pipeline":
         """The slower way that an example needs, if it stopped for a suspect score or a wide spread."""
         return self._replace(careful=True) if status == Status.SUSPECT else self._replace(semiring="log")
@@ -82,8 +93,9 @@ def compose(pipeline: Pipeline, module: Generated, settings: Mapping[str, object
 
     scores = "scores_with_care" if pipeline.careful else "scores"
     root = [solve_field] * bool(module.signature.field)
-    # A mask alone would let through a derivation that never sets an annotated cell.
-    is_counted = pipeline.given == "nearest" or bool(pipeline.given and any(o.is_set for o in module.signature.outputs))
+    is_counted = pipeline.is_counted(module.signature)
+    if pipeline.result == "entropy":
+        add(leaves.start_afresh)
     if pipeline.given == "nearest":
         add(outputs.clear_terms, outputs.default_loss, "loss", scores, "inside_max", *root, frame=NEARING)
     elif is_counted:
@@ -94,12 +106,19 @@ def compose(pipeline: Pipeline, module: Generated, settings: Mapping[str, object
         add(*(outputs.import_marginals, "risk") if pipeline.terms == "risk" else (outputs.default_loss, "loss"))
     if pipeline.given == "mask":
         add(outputs.mask)
-    variant: str = "log" if pipeline.semiring == "scaled" and (is_counted or root) else pipeline.semiring
-    variant += "_counted" * is_counted
-    add(scores, f"inside_{variant}", *["clear_counts"] * bool(root and pipeline.result), *root)
-    if pipeline.result in ("decoded", "marginals"):
-        add(f"outside_{variant}", outputs.decode if pipeline.result == "decoded" else outputs.export_marginals)
-    elif pipeline.result:
-        add(f"outside_{variant}")
-        add(pipeline.result, finishes=True)
+    result, suffix, semiring = pipeline.result, "_counted" * is_counted, pipeline.semiring
+    variant = ("log" if semiring == "scaled" and (is_counted or root or result == "samples") else semiring) + suffix
+    add(scores, f"inside_{variant}")
+    if result in ("", "plan", "best", "samples"):
+        add(*root, *[walk_derivations] * (result in ("best", "samples")))
+    elif result == "marginals" and semiring == "max":
+        add(*["clear_best"] * len(root), *root, f"outside_best{suffix}", outputs.export_scores)
+    else:
+        add(*["clear_counts"] * len(root), *root, f"outside_{variant}")
+        if result in ("decoded", "marginals"):
+            add(outputs.decode if result == "decoded" else outputs.export_marginals)
+        elif result == "entropy":
+            add(*[scores] * (variant == "scaled"), "entropy")
+        else:
+            add(result, finishes=True)
     return np.array(steps, np.int64)

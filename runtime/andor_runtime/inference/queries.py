@@ -2,13 +2,14 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
+from functools import partial
 from math import inf
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from andor_runtime.data.annotations import Annotations, bare, codecs, write_predictions
+from andor_runtime.data.annotations import Annotations, bare, codecs, write_outputs, write_predictions
 from andor_runtime.data.batch import Batch
 from andor_runtime.data.weights import Floats
 from andor_runtime.errors import NoDerivation
@@ -16,6 +17,7 @@ from andor_runtime.fields.options import METHODS, Method
 from andor_runtime.inference.engine import Engine
 from andor_runtime.inference.options import Derivation, Inference, Plan, describe_rules
 from andor_runtime.inference.pipeline import Query
+from andor_runtime.inference.trees import tree_of
 from andor_runtime.kernels.frame import FIRST_CELL, FIRST_ENTRY, UNKNOWN_CODE
 
 
@@ -61,7 +63,7 @@ class Queries:
         self.engine.check_memory(self.batch, self.inference)
         scores, codes = self._decode(self._chances(risk_at) if risk_at else None)
         self.insist(scores)
-        return write_predictions(codes, self.batch, range(self.batch.count))
+        return write_predictions(codes, self.batch)
 
     def losses(self, risk_at: float | None) -> Floats:
         """The loss of each example's prediction against its annotation, which here restricts nothing. If a `cost`
@@ -72,18 +74,31 @@ class Queries:
         predicted = Annotations(codes, np.zeros(0, np.int32))
         return 0 - self.run(Query(0, predicted, truth=self.given, loss_scale=-1, flat=True))
 
-    def best(self) -> list[list[Derivation]]:
-        self.engine.check_memory(self.batch, self.inference)
-        scores, codes = self._decode()
-        possible = np.flatnonzero(scores > -inf).tolist()
-        found: list[list[Derivation]] = [[] for _ in scores]
-        for i, outputs in zip(possible, write_predictions(codes, self.batch, possible), strict=True):
-            score, report = float(scores[i]), self.batch.reports.get(i)
-            exact = report is None or report.exact
-            found[i].append(
-                Derivation(score, outputs, exact, max(score, report.bound) if report and not exact else score)
+    def _derivations(self, query: Query) -> tuple[Floats, list[list[Derivation]]]:
+        batch, walks, derivations = self.batch, dict[int, Any](), list[list[Derivation]]()
+        values = self.run(replace(query, found=walks))
+        for i in range(batch.count):
+            report, own = batch.reports.get(i), walks.get(i, [])
+            exact, scores = report is None or report.exact, [walk.score * (query.temperature or 1) for walk in own]
+            bound = max([*scores[:1], report.bound if report and not exact else values[i]])
+            outputs = [write_outputs(walk.codes, batch.layout(i), batch.bindings) for walk in own]
+            trees = [partial(tree_of, walk, batch.bindings) for walk in own]
+            derivations.append(
+                [Derivation(s, o, exact, float(bound), t) for s, o, t in zip(scores, outputs, trees, strict=True)]
             )
+        return values, derivations
+
+    def best(self, count: int) -> list[list[Derivation]]:
+        return self._derivations(Query(0, self.given, result="best", count=count))[1]
+
+    def samples(self, count: int, temperature: float, seed: int) -> list[list[Derivation]]:
+        values, found = self._derivations(Query(temperature, self.given, result="samples", count=count, seed=seed))
+        self.insist(values)
         return found
+
+    def entropy(self, temperature: float) -> Floats:
+        self.insist(values := self.run(Query(temperature, self.given, result="entropy")))
+        return np.maximum(values, 0)
 
     def explain(self, temperature: float) -> list[Plan]:
         signature = self.engine.signature
@@ -98,7 +113,7 @@ class Queries:
             return plans
         outlines: dict[int, Any] = {}
         self.run(
-            Query(temperature, self.given, plans=outlines)
+            Query(temperature, self.given, result="plan", found=outlines)
         )  # The scores decide what is evidence, and if cuts apply.
         for i, it in outlines.items():
             own, details = plans[i], "\n".join([plans[i].details, *it.lines])

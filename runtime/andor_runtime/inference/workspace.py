@@ -56,8 +56,9 @@ class Workspace:
         main["scale"] = 0 if query.flat or query.risk is not None else 1 / temperature
         main["has_loss"], main["loss_scale"] = bool(query.loss_scale), query.loss_scale / temperature
         main["has_terms"], main["blame"] = bool(query.given or query.loss_scale or query.risk is not None), query.blame
-        main["wants_marginals"] = wants_marginals = query.result in ("decoded", "marginals")
-        main["wants_gradient"] = not wants_marginals
+        main["wants_entropy"] = query.result == "entropy"
+        main["wants_marginals"] = query.result in ("decoded", "marginals", "entropy")
+        main["wants_gradient"] = query.result not in ("decoded", "marginals")
         if query.result in ("gradient", "usage"):
             main["gradient"] = address_of(self.gradient)
 

@@ -18,7 +18,9 @@ _ADDRESSES = [
     "chances",  # Of this example's marginals, outside the workspace.
     "slots",  # Of the listed gradient: which entries of the weights, and what each gets.
     "credits",
-    "solver",  # Of the step that solves a field, in the interpreter.
+    "solver",  # Of the steps in the interpreter that solve a field,
+    "walker",  # and that walk derivations.
+    "indices",  # Of the entry whose terms are asked for. Their scores go to `credits`, and what is told to `slots`.
 ]
 _INTEGERS = [
     "example",
@@ -29,8 +31,13 @@ _INTEGERS = [
     "has_loss",
     "wants_gradient",
     "wants_marginals",
+    "wants_entropy",
     "listed",  # The length of the listed gradient, which may exceed the room for it.
     "room",
+    "asked",  # The number of that entry's array.
+    "offers",
+    "most_offers",
+    "picked",  # Which of the terms on offer is to be told.
     "status",
     "blame",
 ]
@@ -58,7 +65,7 @@ class Status(IntEnum):
     SPREAD = 3  # Scaled arithmetic would lose small entries.
     SET_TWICE = 4
     NO_ROOM = 5  # For the listed gradient.
-    FAILED = 6  # The solver of a field raised an exception.
+    FAILED = 6  # A step in the interpreter raised an exception.
     BAD_LOSS = 7  # Plus the number of the fault.
 
 

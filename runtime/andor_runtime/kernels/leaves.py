@@ -5,7 +5,18 @@ from typing import Any
 
 from andor_runtime.kernels.frame import NO_BLAME, Status
 from andor_runtime.kernels.jit import helper
-from andor_runtime.kernels.primitives import Width, active, any_below, extent, flat, if_below, lanes, splat
+from andor_runtime.kernels.primitives import (
+    Width,
+    active,
+    any_below,
+    extent,
+    flat,
+    if_below,
+    lane_sum,
+    lanes,
+    share,
+    splat,
+)
 
 WIDTH = Width(16)
 
@@ -41,3 +52,17 @@ def settle(frame: Any, leaf: Any) -> None:
             scores[k] = 1.0 if scores[k] == inf else 0.0
         elif not scores[k] < inf:
             scores[k] = -inf
+
+
+@helper
+def deduct(frame: Any, leaf: Any, counts: Any) -> None:
+    """Takes a leaf's expected score from the log partition function. What all leaves leave is the entropy."""
+    scores, uses, total = flat(leaf), flat(counts), splat(0.0, WIDTH)
+    for k in lanes(0, extent(scores, 0), WIDTH):
+        total += active(k, share(uses[k], scores[k]), 0.0)
+    frame.result -= lane_sum(total)
+
+
+def start_afresh(frame: Any) -> None:
+    """Keeps this example from sharing tables, and their counts, with others."""
+    frame.fresh = True

@@ -145,6 +145,13 @@ def export_marginals(frame: Any) -> None:
                 frame.status = Status.SET_TWICE.value
 
 
+def export_scores(frame: Any) -> None:
+    count = _entries(frame)
+    marginals, scores = doubles(frame.marginals, count), doubles(frame.chances, count)
+    for k in range(count):
+        scores[k] = marginals[k]
+
+
 def import_marginals(frame: Any) -> None:
     count = _entries(frame)
     marginals, chances = doubles(frame.marginals, count), doubles(frame.chances, count)

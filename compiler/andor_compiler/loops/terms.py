@@ -1,0 +1,56 @@
+"""The kernel that lists the terms of one entry. The runtime walks derivations with it: the best few, or at random."""
+
+from andor_compiler.graph.expressions import Int
+from andor_compiler.loops.builder import has_outputs
+from andor_compiler.loops.inside import Pass, add_up
+from andor_compiler.loops.ir import FRAME, Assign, Do, Field, Local, Quote, Statement, Value, call, rewrite, when
+from andor_compiler.loops.nests import Space
+from andor_compiler.plan.tables import Access, Chart, Clause, Linear, Outputs, Table
+
+
+def is_walked(table: Table) -> bool:
+    """Whether a derivation that uses an entry of the table has more to tell there."""
+    return isinstance(table, Chart) or has_outputs(table)
+
+
+class Terms(Pass):
+    def build(self) -> list[Statement]:
+        """For a chart, it offers each term's score, and for the one that is picked tells its clause, its variables and
+        its operands. For a leaf, it tells the entries of outputs."""
+        kernel: list[Statement] = []
+        for table in filter(is_walked, self.plan.tables):
+            body: list[Statement] = []
+            if isinstance(table, Chart):
+                body += [s for number, clause in enumerate(table.clauses) for s in self._clause(table, number, clause)]
+            elif isinstance(table, Linear):
+                body += self._outputs(table)
+            axes = enumerate(self.storage.in_order(table))
+            entry = [Assign(Local(axis.name), call("address", Field("indices"), Int(value=k))) for k, axis in axes]
+            number = Int(value=self.storage.buffer(table, "values").array.number)
+            kernel += when(call("==", Field("asked"), number), [Quote(table.rule), *entry, *body] if body else [])
+        return kernel
+
+    def _slot(self, access: Access, space: Space) -> Value:
+        load = self.storage.load(
+            access.rewrite(space.rewrite), "terms" if isinstance(access.table, Outputs) else "values"
+        )
+        return call("slot", load.buffer, *load.indices)
+
+    def _clause(self, chart: Chart, number: int, clause: Clause) -> list[Statement]:
+        term, facts = add_up(self.factors(chart, clause)), self.setting.facts.assume(*chart.conditions)
+        space = Space.of(clause.variables, clause.conditions, [term], facts, self.storage)
+        if space is None:
+            return []
+        words: list[Value] = [Int(value=number), *(space.rewrite(axis.var) for axis in clause.variables)]
+        words += [self._slot(operand, space) for operand in clause.operands if is_walked(operand.table)]
+        told = [Do(call("tell", FRAME, word)) for word in words]
+        return space.around(when(call("offer", FRAME, rewrite(term, space.rewrite)), told))
+
+    def _outputs(self, leaf: Linear) -> list[Statement]:
+        body, facts = list[Statement](), self.setting.facts.assume(*leaf.conditions)
+        for term in leaf.terms:
+            if term.operand and isinstance(term.operand.table, Outputs):
+                load = self.storage.load(term.operand, "terms")
+                if space := Space.of(term.binders, term.conditions, [load], facts, self.storage):
+                    body += space.around([Do(call("tell", FRAME, self._slot(term.operand, space)))])
+        return body
