@@ -1,7 +1,7 @@
-"""Marginals of 256 synthetic chains of length 100, beside hmmlearn's scaling kernels."""
+"""Synthetic chains: marginals of 256 of length 100, beside hmmlearn's scaling kernels; and very long ones."""
 
 import numpy as np
-from timing import Row, fastest, on_threads
+from timing import Row, apart, fastest, measuring, on_threads
 
 import andor
 
@@ -39,3 +39,23 @@ def marginals(_):
         difference = np.abs(np.subtract(theirs.answer, ours.answer)).max()
         assert difference < 1e-12
         yield Row(f"Marginals of 256 chains of 100, K = {labels}", "hmmlearn", theirs, ours, f"within {difference:.0e}")
+
+
+def _long(labels, length):
+    rng, model = np.random.default_rng(0), on_threads(andor.compile_text(GRAMMAR))
+    model.weights["follow"], X = rng.normal(size=(labels, labels)), rng.normal(size=(1, length, labels))
+    model.marginals(X[:, :9]), model.predict(X[:, :9])
+    with measuring() as marginals:
+        model.marginals(X)
+    return marginals, *(
+        fastest(run, 2)
+        for run in (lambda: len(model.predict(X)), *(lambda k=k: len(model.best(X, k)) for k in (1, 10)))
+    )
+
+
+def long(_):
+    for length in (100_000, 1_000_000):
+        marginals, predicting, one, ten = apart(_long, 10, length)
+        yield Row(f"A chain of {length:,}, K = 10: marginals", "", None, marginals, "")
+        yield Row("`predict`", "", None, predicting, "")
+        yield Row("The 10 best", "the best", one, ten, "")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import blending
 import chains
+import cky
 import click
 import conll
 import grids
@@ -18,6 +19,9 @@ JOBS = {
     "ocr-svm": letters.structured_svm,
     "multiclass-svm": letters.multiclass_svm,
     "marginals": chains.marginals,
+    "cky": cky.marginals,
+    "long-chain": chains.long,
+    "sparse-rules": cky.sparse,
     "uai": uai.exact_marginals,
     "bp": grids.propagation,
     "expansion": grids.expansion,

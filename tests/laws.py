@@ -13,6 +13,8 @@ MOST = 12
 class Trial:
     """A case with weights, in the compiler and in the enumerator."""
 
+    walks = True
+
     def __init__(self, case, seed=0, scale=1.0, forbidden=0.0):
         self.rng = np.random.default_rng(seed)
         self.grammar = reference.Grammar(case.source, **case.given)
@@ -47,17 +49,16 @@ class Trial:
         for temperature in (1, 0.4, 0):
             expected = [reference.log_partition(found, temperature) for found in derivations]
             assert_close(model.log_partition(examples, given, temperature), expected, f"log Z at T = {temperature}")
-        for x, found, best in zip(examples, derivations, model.best(examples, given=given), strict=True):
-            assert len(best) == bool(found)
-            if found:
-                top = reference.log_partition(found, 0)
-                assert_close(best[0].score, top, "the best score")
-                assert_close(reference.log_partition(self.matching(x, found, best[0].outputs), 0), top, "its outputs")
-        self.check_best(examples, derivations, given)
+        if self.walks:
+            self.check_best(examples, derivations, given)
         keep = [i for i, found in enumerate(derivations) if found]
         examples, derivations = [examples[i] for i in keep], [derivations[i] for i in keep]
         given = given and [given[i] for i in keep]
-        self.check_distribution(examples, derivations, given)
+        if self.walks:
+            self.check_distribution(examples, derivations, given)
+        for x, found, outputs in zip(examples, derivations, model.predict(examples, given, "best"), strict=True):
+            best = reference.log_partition(self.matching(x, found, outputs), 0)
+            assert_close(best, reference.log_partition(found, 0), "the score of the prediction")
         marginals, risky = model.marginals(examples, given), None
         if not model.signature.has_cost and not any(data.loss_only for data in model.signature.inputs):
             risky = model.predict(examples, given, decision="risk")
@@ -80,6 +81,7 @@ class Trial:
                 [it.score for it in best], sorted((it.score for it in found), reverse=True)[:MOST], "the k best"
             )
             assert len({str(it.tree) for it in best}) == len(best), "each has a tree of its own"
+            assert all(it.exact and it.bound == pytest.approx(best[0].score) for it in best)
             for it in best[:: MOST // 3]:
                 self.check_derivation(x, found, it)
 
@@ -118,14 +120,16 @@ class Trial:
             lesson.check_listing(criteria[-1])
 
 
-def check_case(case, seed=0):
-    """With ordinary weights, with weights 300 times as large, and with some of them forbidden."""
+def check_case(case, seed=0, walks=True):
+    """With ordinary weights, with weights 300 times as large, and with some of them forbidden. Without `walks`, it
+    leaves out the queries on whole derivations, and max-marginals."""
     for options, criteria, stray in (
         ({}, [andor.Likelihood(), andor.Hinge()], False),
         ({"scale": 300.0}, [andor.SoftmaxMargin()], False),
         ({"forbidden": 0.15}, [andor.Criterion(0.6, 1.7)], True),
     ):
         trial = Trial(case, seed, **options)
+        trial.walks = walks
         trial.check_free()
         trial.check_given()
         trial.check_learning(criteria, stray)

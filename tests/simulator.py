@@ -1,7 +1,7 @@
 """Runs kernels in the interpreter, with every index checked, so that hundreds of grammars can be tried in the
 time that Numba takes to compile a few.
 
-    python tests/simulator.py [--as-field] FIRST_SEED COUNT
+    python tests/simulator.py [--as-field | --sparse] FIRST_SEED COUNT
 
 It stands in for the runtime's two modules that use Numba, so it needs a process of its own.
 """
@@ -223,8 +223,12 @@ def main(arguments):
     from reference.generator import random_case
 
     if arguments[0] == "--as-field":
-        arguments = arguments[1:]
         plan_every_root_as_a_field()
+    if arguments[0] == "--sparse":  # However few of the rules are forbidden.
+        from andor_runtime.inference import engine
+
+        engine._SPARSE = 0
+    arguments = arguments[arguments[0].startswith("--") :]
     if arguments[0].isdigit():
         first, count = map(int, arguments)
         cases = ((seed, random_case(seed)) for seed in range(first, first + count))

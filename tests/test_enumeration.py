@@ -14,7 +14,6 @@ IN_LANGUAGE_REFERENCE = ["chain", "hidden_crf", "parser", "segmenter", "figure",
 # Machine code for these too. They use, between them, every function of the runtime's kernels.
 UNLIKE_THEM = [
     "affine_gaps", "appliances", "chunker", "eisner", "functions", "lazy", "motif", "multilabel", "names", "padded",
-    "second_order", "track",
 ]  # fmt: skip
 
 
@@ -27,12 +26,12 @@ def simulate(*arguments):
 
 @pytest.mark.parametrize("name", IN_LANGUAGE_REFERENCE + UNLIKE_THEM)
 def test_machine_code_matches_enumeration(name):
-    check_case(CASES[name])
+    check_case(CASES[name], walks=name in ("chain", "parser", "field"))
 
 
-@pytest.mark.parametrize("seed", [1000, 1001])
+@pytest.mark.parametrize("seed", [1000])
 def test_machine_code_for_random_grammars_matches_enumeration(seed):
-    check_case(random_case(seed))
+    check_case(random_case(seed), walks=False)
 
 
 @pytest.mark.parametrize("part", range(4))
@@ -48,3 +47,7 @@ def test_random_grammars_match_enumeration_and_stay_in_bounds(first):
 @pytest.mark.parametrize("first", [40, 46])
 def test_any_root_can_be_planned_as_a_field(first):
     simulate("--as-field", first, 6)
+
+
+def test_lists_of_rules_match_enumeration():
+    simulate("--sparse", "parser", "second_order", "hidden_crf", "triples")

@@ -147,6 +147,19 @@ def test_small_constant_grids_are_fields_too():
     assert andor.compile_text(source).explain(np.zeros((1, 8, 8, 21)))[0].method == "graph_cut"
 
 
+def test_a_short_list_of_edges_is_a_field_too():
+    source = "input edge: int[7, 2]\noutput y[8]: 0..20\nweight p[20, 20]\n"
+    model = andor.compile_text(source + "and Tree { for e in 0..7 { score p[y[edge[e, 0]], y[edge[e, 1]]] } }")
+    plan = model.explain([[[k // 2, k + 1] for k in range(7)]])[0]
+    assert (plan.method, plan.width) == ("dp", 1)
+
+
+def test_validation_does_not_stop_blended_before_it_has_cooled():
+    X, Y = images(4, 3, 24, labels=3)
+    plain = andor.compile("grid").fit(X, Y, "hinge").history[-1].objective
+    assert andor.compile("grid").fit(X, Y, "hinge", validation=(X, Y)).history[-1].objective < 1.1 * plain
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [

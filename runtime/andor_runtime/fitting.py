@@ -213,7 +213,7 @@ class Fit:
                 if validate and step.w is not judged:
                     self._problem.load(judged := step.w)
                     loss = validate()
-                    least, waited = min(least, loss), 0 if loss < least else waited + 1
+                    least, waited = min(least, loss), 0 if loss < least or step.is_early else waited + 1
                 if loss is None or loss == least:
                     self._w = step.w
                 fitted.history.append(Pass(step.objective, step.gap, time.perf_counter() - self._began, loss))

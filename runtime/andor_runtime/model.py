@@ -117,6 +117,7 @@ class Model:
         count = length(examples)
         annotations = None if given is None else as_annotations(given, count, "given")
         if not count:
+            self.reports = []
             return None
         columns, bindings = read_inputs(examples, state.bindings)
         if bindings.lack:

@@ -10,11 +10,11 @@ INTERFACE = 1  # Raised when generated modules of an earlier version would no lo
 # All that generated code may import from `kernels.library`.
 KERNEL_NAMES = (
     "Width", "absolute", "active", "address", "allows", "block", "checked", "codes", "conclude", "cos", "credit",
-    "deduct", "exp", "exponential", "exponentiate", "fill", "finite_loss", "floor", "helper", "if_below", "integers",
-    "lane_max", "lane_sum", "lanes", "list_features", "log", "loss_if_unset", "mark", "matches", "maximum", "minimum",
-    "nearest", "normalise", "offer", "packed", "pick", "power_of_two", "project", "project_with_care", "ratio",
-    "reals", "scatter", "settle", "share", "sin", "size", "slot", "splat", "sqrt", "table", "tell", "temper", "times",
-    "unscaled", "weighted",
+    "deduct", "enlist", "exp", "exponential", "exponentiate", "fill", "finite_loss", "floor", "helper", "if_below",
+    "integers", "lane_max", "lane_sum", "lanes", "list_features", "log", "loss_if_unset", "mark", "matches",
+    "maximum", "minimum", "nearest", "normalise", "offer", "packed", "pick", "power_of_two", "project",
+    "project_with_care", "ratio", "reals", "scatter", "settle", "share", "sin", "size", "slot", "splat", "sqrt",
+    "table", "tell", "temper", "times", "unscaled", "weighted",
 )  # fmt: skip
 
 Member = str | int
@@ -136,6 +136,7 @@ class Origin:
 
     path: tuple[Step, ...]
     domain: str | None = None
+    field: int = 0
     alternatives: Sequence[Step | None] = ()
     indices: Lookup | None = None
     when: Lookup | None = None
@@ -183,6 +184,7 @@ class Family:
     gain: int | None = None
     learns_gain: bool = False
     symmetric: bool = False
+    fault: int | None = None  # If the other of the two is not finite.
 
 
 @dataclass(frozen=True)
@@ -217,6 +219,7 @@ class Signature:
     rules: Sequence[Rule]
     walked: Sequence[Walked]
     root: int
+    rule_tables: Sequence[Sequence[str]]  # The weights of each table that sparse kernels go through by a list.
     has_cost: bool
     has_loss: bool
     kernels: Mapping[str, Sequence[Callable[..., None]]]

@@ -57,7 +57,7 @@ class ExpressionPrinter:
         self.used: set[str] = set()
 
     def call(self, function: str, args: Sequence[Text]) -> Text:
-        if function not in (*_BINDINGS, "not", "if", "**", "int", "float"):
+        if function not in (*_BINDINGS, "not", "if", "**", "int", "float", ""):
             self.used.add(function)
         return applied(function, args)
 

@@ -32,7 +32,7 @@ from andor_compiler.plan.tables import Chart, Leaf
 INDENT = "    "
 _LONGEST_FUNCTION = 120  # Lines. Numba's time grows faster than a function's length.
 _SECOND_COPIES = ("counts", "support", "gradient", "terms", "marginals")  # Arenas that their buffers are named for.
-_DATA: dict[str, Arena] = {"input": "inputs", "constant": "constants", "truth": "truth"}
+_DATA: dict[str, Arena] = {"input": "inputs", "constant": "constants", "truth": "truth", "table": "values"}
 _EMPTY = {"sum": "0", "min": "inf", "max": "-inf"}
 
 
@@ -84,6 +84,7 @@ class FunctionPrinter(ExpressionPrinter):
     def _buffer(self, buffer: Buffer) -> Text:
         array, arena = buffer.array, buffer.arena
         opener, base = "codes" if array.role == "truth" else "table" if array.padded else "packed", f"frame.{arena}"
+        opener = "integers" if array.role == "table" and array.integer else opener
         if array.role in ("input", "constant"):
             opener, base = "integers" if array.integer else "reals", f"address(frame.{arena}, {array.number})"
             self.used.add("address")

@@ -10,6 +10,7 @@ from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import subtract
 from andor_compiler.graph.expressions import Expr, Read, Size, walk
 from andor_compiler.graph.nodes import Cost, Range, descend
+from andor_compiler.loops.sparse import rule_tables, weights_of
 from andor_compiler.loops.storage import Storage
 from andor_compiler.plan.cost import rule_costs
 from andor_compiler.plan.scope import Axis
@@ -51,7 +52,12 @@ class SignaturePrinter(TreePrinter):
         for it in field.families:
             forms = list(map(Affine.of, storage.load(it.table, "values").indices))
             members = [(member.array, [form[member.values.var] for form in forms]) for member in it.members]
-            options = {"gain": number(it.gain), "learns_gain": it.learns_gain, "symmetric": it.symmetric}
+            options = {
+                "gain": number(it.gain),
+                "learns_gain": it.learns_gain,
+                "symmetric": it.symmetric,
+                "fault": it.fault,
+            }
             families.append(made("Family", number(it.table), members, **(options if it.gain else {})))
         read = {
             node.name for it in field.families for e in it.expressions for node in walk(e) if isinstance(node, Read)
@@ -116,6 +122,7 @@ class SignaturePrinter(TreePrinter):
             ),
             "walked": self.walked(storage),
             "root": repr(storage.buffer(plan.tables[-1], "values").array.number),
+            "rule_tables": repr([weights_of(table) for table in rule_tables(storage)]),
             "has_cost": repr(any(isinstance(s, Cost) for rule in program.rules for s in descend(rule.body))),
             "has_loss": repr(any(output.loss for output in program.outputs)),
             "kernels": mapped({name: Text(f"[{', '.join(parts)}]") for name, parts in kernels.items()}),

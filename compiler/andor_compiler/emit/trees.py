@@ -32,7 +32,11 @@ class TreePrinter(ShapePrinter):
     def origin(self, origin: Origin | None) -> Text | None:
         if origin is None:
             return None
-        options: dict[str, object] = {"domain": origin.domain, "alternatives": origin.alternatives}
+        options: dict[str, object] = {
+            "domain": origin.domain,
+            "field": origin.field,
+            "alternatives": origin.alternatives,
+        }
         if origin.turns or origin.cell:
             options["indices"] = self._lambda([*origin.turns, *origin.cell])
         if origin.when != TRUE:

@@ -38,6 +38,7 @@ class Origin(Node):
     cell: tuple[Expr | None, ...] = ()
     when: Expr = Int(value=1)
     domain: str | None = None
+    field: int = 0  # Orders the fields of a record, which have one serial number.
     alternatives: tuple[Step | None, ...] = ()
 
 

@@ -4,7 +4,7 @@ Every pass is made of these. The variables that index the target loop outermost;
 registers, each factor entering at the outermost loop that it can. One variable runs along the lanes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -36,6 +36,7 @@ from andor_compiler.loops.ir import (
     parts,
     rewrite,
     rewrite_load,
+    when,
 )
 from andor_compiler.loops.nests import Level, Space, tested
 from andor_compiler.loops.storage import Storage, is_unit_stride
@@ -64,11 +65,16 @@ _SCALAR_ONLY = {"checked", "finite_loss", "log", "weighted"}
 
 @dataclass(frozen=True)
 class Contraction:
+    """Where one of the `guards` holds its value, a term adds nothing, and so may be skipped. What is `known` needs
+    no test."""
+
     target: Load
     factors: Sequence[Value]
     axes: Sequence[Axis]
     conditions: Sequence[Expr] = ()
     algebra: Algebra = SUM_PRODUCT
+    guards: Sequence[tuple[Load, Expr]] = ()
+    known: Sequence[Expr] = ()
 
 
 def _uses(value: Value) -> set[str]:
@@ -90,6 +96,13 @@ def _is_vector(expr: Expr, lane: str) -> bool:
     return arithmetic and not is_integer(expr) and all(_is_vector(arg, lane) for arg in expr.args)
 
 
+def _reusing(kept: list[str], summed: list[str], factors: Sequence[Value], lane: str | None) -> list[str]:
+    """Puts first the loops over a large shared table, so that each slice of it serves all positions from the cache."""
+    loads = [part for factor in factors for part in parts(factor) if isinstance(part, Load)]
+    large = {name for load in loads if load.buffer.array.shared and len(load.indices) > 2 for name in _uses(load)}
+    return sorted(kept, key=lambda name: name not in large or name == lane) if summed else kept
+
+
 def _has_scalar_call(value: Value) -> bool:
     return isinstance(value, Apply) and (value.function in _SCALAR_ONLY or any(map(_has_scalar_call, value.args)))
 
@@ -109,7 +122,7 @@ class Contractor:
                 cases = [self._case(it, index, TRUE, index), self._case(it, index, FALSE, negate(index))]
                 return [statement for case in cases for statement in self.lower(case, facts)]
         values = [it.target, *it.factors]
-        space = Space.of(it.axes, it.conditions, values, facts, self.storage, kept=_uses(it.target))
+        space = Space.of(it.axes, it.conditions, values, facts.assume(*it.known), self.storage, kept=_uses(it.target))
         if space is None:
             return []
         target = rewrite_load(it.target, space.rewrite)
@@ -130,12 +143,19 @@ class Contractor:
                 kept, summed = [*kept, *summed, lane], []
             else:
                 kept.append(lane)
+        kept = _reusing(kept, summed, factors, lane)
         before, levels = space.levels(kept + summed)
-        nest = _Nest(it.algebra, lane, width, in_target=lane in kept)
+        # Each guard is tested in the outermost loop that can, unless that would be once for each lane.
+        guards: dict[str, list[Value]] = {}
+        for load, nothing in it.guards:
+            names = _uses(load := rewrite_load(load, space.rewrite)) & {*space.names}
+            if names and lane not in names:
+                guards.setdefault(max(names, key=(kept + summed).index), []).append(call("!=", load, nothing))
+        nest = _Nest(it.algebra, lane, width, lane in kept, guards)
         body, value = nest.product(factors, levels[len(kept) :])
         body.append(Assign(target, value, it.algebra.plus))
         for level in reversed(levels[: len(kept)]):
-            body = [level.around(body, width if level.name == lane else None)]
+            body = [nest.around(level, body)]
         return tested(before, body)
 
     @staticmethod
@@ -145,7 +165,8 @@ class Contractor:
 
         factors = [rewrite(factor, settle) for factor in it.factors]
         target = rewrite_load(it.target, settle)
-        return replace(it, target=target, factors=factors, conditions=[*it.conditions, condition])
+        guards = [(rewrite_load(load, settle), nothing) for load, nothing in it.guards]
+        return replace(it, target=target, factors=factors, guards=guards, conditions=[*it.conditions, condition])
 
     def _choose_lane(
         self, target: Load, factors: Sequence[Value], kept: Sequence[str], summed: Sequence[str], space: Space
@@ -192,6 +213,12 @@ class _Nest:
     lane: str | None
     width: Width | None
     in_target: bool
+    guards: Mapping[str, Sequence[Value]]
+
+    def around(self, level: Level, body: list[Statement]) -> Statement:
+        for guard in self.guards.get(level.name, ()):
+            body = when(guard, body)
+        return level.around(body, self.width if level.name == self.lane else None)
 
     def product(self, factors: Sequence[Value], levels: Sequence[Level]) -> tuple[list[Statement], Value]:
         """Statements, and then a value, for the sum over the levels of the factors' product."""
@@ -210,6 +237,6 @@ class _Nest:
             if is_lane:
                 value = call("active", Var(name=level.name), value, self.algebra.zero)
             body.append(Assign(total, value, self.algebra.plus))
-            statements = [Assign(total, start), level.around(body, self.width if is_lane else None)]
+            statements = [Assign(total, start), self.around(level, body)]
             here.append(call(self.algebra.across, total) if is_lane else total)
         return statements, reduce(lambda a, b: call(self.algebra.times, a, b), here) if here else self.algebra.one

@@ -6,7 +6,8 @@
   exponential in its loops, and gives up if a block's entries spread too far to be multiplied safely.
 
 A `counted` pass keeps only the terms that attain their entry's best count, which a `max` pass has left in the
-support arena. The count is of the annotated cells that are set, or is the negated loss.
+support arena. The count is of the annotated cells that are set, or is the negated loss. A `sparse` pass goes
+through a list of the rules that exist.
 """
 
 from collections.abc import Sequence
@@ -14,12 +15,13 @@ from functools import reduce
 from math import inf
 from typing import Literal
 
-from andor_compiler.graph.algebra import ONE
+from andor_compiler.graph.algebra import IMPOSSIBLE, ONE
 from andor_compiler.graph.expressions import Expr, Int, Op, Real
 from andor_compiler.loops.builder import Builder, Front
-from andor_compiler.loops.contraction import MAX_PLUS, Contraction
-from andor_compiler.loops.ir import FRAME, Assign, Do, Statement, Value, Width, call, rewrite_load
+from andor_compiler.loops.contraction import MAX_PLUS, SUM_PRODUCT, Algebra, Contraction
+from andor_compiler.loops.ir import FRAME, Assign, Do, Load, Statement, Value, Width, call, rewrite_load
 from andor_compiler.loops.nests import Space
+from andor_compiler.loops.sparse import is_listable, listings, through_list
 from andor_compiler.loops.storage import Storage
 from andor_compiler.plan.tables import Chart, Clause, Leaf, Table
 
@@ -38,9 +40,36 @@ def multiply_all(values: Sequence[Value]) -> Value:
 class Pass(Builder):
     """What the forward pass and the passes derived from it know of a clause."""
 
-    def __init__(self, storage: Storage, semiring: Semiring, counted: bool) -> None:
+    def __init__(self, storage: Storage, semiring: Semiring, counted: bool, sparse: bool = False) -> None:
         super().__init__(storage)
-        self.semiring, self.counted = semiring, counted
+        self.semiring, self.counted, self.sparse = semiring, counted, sparse
+
+    def over_terms(
+        self,
+        chart: Chart,
+        clause: Clause,
+        where: Sequence[Expr],
+        target: Load,
+        factors: Sequence[Value],
+        algebra: Algebra = SUM_PRODUCT,
+    ) -> Contraction:
+        """A contraction over the clause's terms that spends little on those that are impossible."""
+        storage, operands = self.storage, clause.operands
+        guards: list[tuple[Load, Expr]] = []
+        # An entry of a chart is worth a test if that can save reading a row of a table too large to be in the cache.
+        if self.counted or any(
+            len(o.indices) > 2 and len(o.indices) - len(storage.outer_axes(o.table)) > 1 for o in operands
+        ):
+            nothing = Real(value=0) if self.semiring == "scaled" else IMPOSSIBLE
+            guards = [(storage.load(o, "values"), nothing) for o in operands if isinstance(o.table, Chart)]
+            guards += [(storage.load(chart.entry, "counts"), Real(value=0))] * (
+                self.semiring != "max" and storage.load(chart.entry, "counts") in factors
+            )
+        it = Contraction(
+            target, factors, [*chart.axes, *clause.variables], [*where, *clause.conditions], algebra, guards
+        )
+        rules = next((operand for operand in operands if self.sparse and is_listable(operand, clause, storage)), None)
+        return it if rules is None else through_list(it, rules, storage)
 
     def factors(self, chart: Chart, clause: Clause) -> list[Value]:
         """What a term of the clause is the semiring product of, but for exponents."""
@@ -68,7 +97,9 @@ class Inside(Pass):
         storage, root = self.storage, self.plan.tables[-1]
         scaled = self.semiring == "scaled"
         leaves = [table for table in self.plan.tables if isinstance(table, Leaf) and scaled]
-        start = self.once_if_shared(leaves, lambda leaf: self._each_block("exponentiate", leaf, leaf.domain))
+        start = listings(storage) * self.sparse + self.once_if_shared(
+            leaves, lambda leaf: self._each_block("exponentiate", leaf, leaf.domain)
+        )
         for chart in self.plan.tables:
             if isinstance(chart, Chart):
                 start.append(self.fill(storage.buffer(chart, "values"), 0 if scaled else -inf))
@@ -99,15 +130,17 @@ class Inside(Pass):
                 peaks.append(Contraction(storage.scale(chart.entry), exponents, outer, blocks, MAX_PLUS))
                 aligned = exclusive and not self.sums_blocks(chart, clause)
                 sums.append(
-                    Contraction(value, factors + [self.relative(chart, clause)] * (not aligned), axes, conditions)
+                    self.over_terms(
+                        chart, clause, where, value, factors + [self.relative(chart, clause)] * (not aligned)
+                    )
                 )
             else:
                 # In `log`, the greatest term must round just as it will when it is subtracted from the terms.
                 whole = [add_up(factors)] if self.semiring == "log" else factors
-                peaks.append(Contraction(value, whole, axes, conditions, MAX_PLUS))
+                peaks.append(self.over_terms(chart, clause, where, value, whole, MAX_PLUS))
                 if self.semiring == "log" and (clause.variables or not exclusive):
                     total = storage.load(chart.entry, "counts")
-                    sums.append(Contraction(total, [self.relative(chart, clause)], axes, conditions))
+                    sums.append(self.over_terms(chart, clause, where, total, [self.relative(chart, clause)]))
         if self.semiring == "log" and sums:
             # The greatest term adds 1 to the total, unless there is no term or there was no need to sum.
             total_log = call("log", call("maximum", storage.load(chart.entry, "counts"), Real(value=1)))

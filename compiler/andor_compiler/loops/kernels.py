@@ -9,6 +9,7 @@ from andor_compiler.loops.ir import Statement, when
 from andor_compiler.loops.linear import LinearPasses
 from andor_compiler.loops.losses import OutputLoss
 from andor_compiler.loops.outside import WANTS_MARGINALS, BestOutside, Outside
+from andor_compiler.loops.sparse import rule_tables
 from andor_compiler.loops.storage import Storage
 from andor_compiler.loops.terms import Terms
 
@@ -26,18 +27,20 @@ def make_kernels(storage: Storage) -> list[Kernel]:
     program, linear = storage.setting.program, LinearPasses(storage)
     kernels = [Kernel("scores", "Fills the leaves with scores.", linear.scores(careful=False))]
     marginals = when(WANTS_MARGINALS, linear.marginals())
-    variants: list[tuple[Semiring, bool]] = [(semiring, False) for semiring in _SUMS]
+    variants: list[tuple[Semiring, bool, bool]] = [(semiring, False, False) for semiring in _SUMS]
     if field := storage.plan.field:
-        variants.remove(("scaled", False))  # Its factors are handed over as logs.
+        variants.remove(("scaled", False, False))  # Its factors are handed over as logs.
         kernels += [
             Kernel("graph", "Lists the factors of the example's graph.", GraphListing(storage).build(field)),
             Kernel("clear_counts", "Makes room for the factors' counts.", Outside(storage, "log", False).clear()),
             Kernel("clear_best", "The same for their best scores.", BestOutside(storage, "max", False).clear()),
         ]
-    for semiring, counted in [*variants, ("max", True), ("log", True)]:
-        name, sums = semiring + "_counted" * counted, _SUMS[semiring]
+    variants += [("max", True, False), ("log", True, False)]
+    variants += [(semiring, counted, True) for semiring, counted, _ in variants if rule_tables(storage)]
+    for semiring, counted, sparse in variants:
+        name, sums = semiring + "_counted" * counted + "_sparse" * sparse, _SUMS[semiring]
         which = "the derivations that come nearest to an annotation" if counted else "derivations"
-        inside, outside = Inside(storage, semiring, counted).build(), Outside(storage, semiring, counted).build()
+        inside, outside = (kind(storage, semiring, counted, sparse).build() for kind in (Inside, Outside))
         kernels += [
             Kernel(f"inside_{name}", f"Fills the charts with {sums} of {which}.", inside),
             Kernel(f"outside_{name}", f"Counts the uses of each entry, from its {sums}.", outside + marginals),

@@ -54,9 +54,8 @@ class LinearPasses(Builder):
             if term.operand:
                 arena: Arena = "weights" if isinstance(term.operand.table, Weights) else "values"
                 factors.append(self.storage.load(term.operand, "terms" if _is_output(term) else arena))
-            if term.is_loss or term.is_finite:
-                finite = call("finite_loss", FRAME, factors[0], Int(value=term.fault or 0))
-                factors = [Field("loss_scale"), finite] if term.is_loss else [finite]
+            if term.is_loss:
+                factors = [Field("loss_scale"), call("finite_loss", FRAME, factors[0], Int(value=term.fault or 0))]
             elif careful:
                 factors = [call("weighted", *factors)] if len(factors) == 2 else factors
                 if term.fault is not None:

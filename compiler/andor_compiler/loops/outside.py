@@ -86,8 +86,9 @@ class Outside(Pass):
         """An operand from outside the sweep can wait until it ends, and then be summed over all levels."""
         waits = bool(front.sweeps) and operand.table not in front.sweeps[0][0].measures
         front = self.everywhere if waits else front
-        axes, conditions = [*chart.axes, *clause.variables], [*front.conditions(chart), *clause.conditions]
-        contraction = Contraction(self.storage.load(operand, "counts"), factors, axes, conditions)
+        contraction = self.over_terms(
+            chart, clause, front.conditions(chart), self.storage.load(operand, "counts"), factors
+        )
         statements = _if_wanted(operand.table, self.lower(contraction, front.facts))
         if not waits:
             return statements
@@ -149,9 +150,7 @@ class BestOutside(Pass):
         rest = call("maximum", call("-", counts, load(chart.entry, "values")), IMPOSSIBLE)
         contractions = [Contraction(counts, [rest], chart.axes, where, OVERWRITE)]
         for clause in chart.clauses:
-            factors, axes = [counts, *self.factors(chart, clause)], [*chart.axes, *clause.variables]
+            factors = [counts, *self.factors(chart, clause)]
             for operand in (operand for operand in clause.operands if is_walked(operand.table)):
-                contractions.append(
-                    Contraction(load(operand, "counts"), factors, axes, [*where, *clause.conditions], MAX_PLUS)
-                )
+                contractions.append(self.over_terms(chart, clause, where, load(operand, "counts"), factors, MAX_PLUS))
         return [statement for contraction in contractions for statement in self.lower(contraction, front.facts)]

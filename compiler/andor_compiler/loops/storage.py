@@ -6,10 +6,11 @@ vector instructions run along.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 
 from andor_compiler.graph.affine import Affine
-from andor_compiler.graph.algebra import ONE, ZERO
-from andor_compiler.graph.expressions import Expr, Var, variables
+from andor_compiler.graph.algebra import ONE, ZERO, add, apply, multiply
+from andor_compiler.graph.expressions import Expr, Int, Var, variables
 from andor_compiler.graph.nodes import Range
 from andor_compiler.loops.ir import Arena, Array, Buffer, Load, Role, Width
 from andor_compiler.plan.scope import Axis, stem, truth_of
@@ -164,6 +165,15 @@ class Storage:
             self._scales[table] = self._new(f"{stem(table.name)}_scale", "table", axes, shared=table.shared)
         indices = self.load(access, "values").indices[: len(axes)]
         return Load(Buffer(self._scales[table], "values"), indices or (ZERO,))
+
+    def list_of(self, table: Table) -> Array:
+        """Room for the indices of all the table's entries, after a row for their number."""
+        name = f"{stem(table.name).removesuffix('_score')}s'list{self._main[table].number}"
+        if name not in self.data:
+            rows = add(apply("abs", reduce(multiply, (axis.extent for axis in table.axes))), 1)
+            axes = [Axis("", ZERO, rows), Axis("", ZERO, Int(value=len(table.axes)))]
+            self.data[name] = self._new(name, "table", axes, shared=True, integer=True)
+        return self.data[name]
 
     def can_turn(self, load: Load) -> bool:
         return load.buffer.array in self._leaves and load.buffer.arena != "counts"

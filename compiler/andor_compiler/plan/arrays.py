@@ -7,7 +7,7 @@ from math import prod
 from typing import NoReturn
 
 from andor_compiler.graph.algebra import TRUE, subtract, transform, unguarded
-from andor_compiler.graph.expressions import Cell, Expr, Int, Read, Var, variables
+from andor_compiler.graph.expressions import Cell, Expr, Int, Read, Var, contains, variables
 from andor_compiler.graph.nodes import And, Rule, Statement, Variable
 from andor_compiler.graph.rewriting import cells, declared, mentioned, narrowed, rewrite
 from andor_compiler.plan.chains import Chain, after
@@ -24,6 +24,7 @@ class ArrayRewriter:
     def __init__(self, scope: Scope, place: Place) -> None:
         self.scope, self.place = scope, place
         self.rules: list[Rule] = []
+        self._is_root = scope.rule == scope.setting.program.rules[0].name
 
     def step(self, arrays: Sequence[Variable], body: Sequence[Statement]) -> And:
         names = {array.name for array in arrays}
@@ -78,6 +79,10 @@ class ArrayRewriter:
         if not chains:
             return None
         chain = min(chains, key=lambda chain: sum(len(placed.fixed) for placed in chain.placed))
+        copies = {unguarded(cell) for placed in chain.placed for cell in placed.fixed}
+        by_data = sum(contains(cell, lambda node: isinstance(node, Read)) for cell in copies)
+        if self._is_root and (by_data > 1 or len(copies) > _MOST_CHAINS):
+            self._refuse(arrays, parts)
         if carried := chain.carry():
             return carried
         rule, call = chain.as_rule()
@@ -136,7 +141,7 @@ class ArrayRewriter:
         unrolled = [self._folded(done) for item in parts for done in unroll(item, indices)]
         if not split or not all(isinstance(index, Int) for item in unrolled for index in indices(item)):
             return None
-        if self.scope.rule == self.scope.setting.program.rules[0].name:
+        if self._is_root:
             joins = {frozenset(unguarded(cell) for cell in cells(item) if cell.name in split) for item in unrolled}
             links, is_strip = sum(len(join) - 1 for join in joins if join), any(p.axes for p in pieces.values())
             if links >= len(pieces) + (_MOST_LOOPS, 0)[is_strip] and (not is_strip or len(pieces) > _MOST_CHAINS):

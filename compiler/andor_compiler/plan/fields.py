@@ -18,7 +18,7 @@ from andor_compiler.graph.algebra import (
     transform,
     unguarded,
 )
-from andor_compiler.graph.expressions import Cell, Expr, Int, Op, Var, is_integer, variables
+from andor_compiler.graph.expressions import Cell, Expr, Int, Op, Real, Var, is_condition, is_integer, variables, walk
 from andor_compiler.graph.nodes import And, If, Plate, Range, Statement
 from andor_compiler.graph.rewriting import bind, cells, rewrite
 from andor_compiler.plan.bodies import Body, Planner, is_plain
@@ -26,7 +26,7 @@ from andor_compiler.plan.chains import after
 from andor_compiler.plan.items import block, is_in
 from andor_compiler.plan.nodes import NodeRewriter, is_chosen, safely
 from andor_compiler.plan.scope import Scope
-from andor_compiler.plan.tables import Access, Family, Field, Linear, Member, Nodes, Term
+from andor_compiler.plan.tables import Access, Family, Field, Linear, Member, Nodes, Outputs, Term
 from andor_runtime.errors import Place
 
 _MOST_CELLS = 12  # In one factor.
@@ -42,6 +42,25 @@ def _multiplicands(expr: Expr) -> Iterator[Expr]:
             yield from (*_multiplicands(a), apply("/", 1, b))
         case _:
             yield expr
+
+
+def _sign(expr: Expr) -> int:
+    """1 if the value is plainly above 0, 0 if it is plainly not below, and else -1."""
+    match expr:
+        case Int(value=value) | Real(value=value):
+            return (value > 0) - (value < 0)
+        case Op(op="+" | "*" as op) if min(signs := list(map(_sign, expr.args))) >= 0:
+            return max(signs) if op == "+" else min(signs)
+        case Op(op="abs") | Op(op="**", args=(_, Int(value=2))):
+            return 0
+    return 0 if is_condition(expr) else -1
+
+
+def _is_total(expr: Expr) -> bool:
+    """Whether no division, root or logarithm in it can fail."""
+    needs = {"/": (-1, 1), "log": (0, 1), "sqrt": (0, 0)}  # Which operand, and the sign that it must have.
+    risky = (node for node in walk(expr) if isinstance(node, Op) and node.op in needs)
+    return all(_sign(node.args[needs[node.op][0]]) >= needs[node.op][1] for node in risky)
 
 
 def _is_symmetric(expr: Expr, a: str, b: str) -> bool:
@@ -134,7 +153,7 @@ class FieldPlanner:
         charts = [[statement] for statement in statements if statement not in plain]
         body = Body(self._planner, scope, when=())
         body.add(block(plain, place))
-        # A table may hold entries that no instance reads, and there a number that is not finite is no error.
+        # A table may hold entries that no instance reads, and there a loss that is not finite is no error.
         unproved = tuple(condition for condition in at.conditions if not scope.facts.implies(condition))
         whole: list[Term] = []
         products: dict[tuple[Term, bool], list[Term]] = {}
@@ -142,35 +161,39 @@ class FieldPlanner:
             term = leaves.summed(term, scope)
             if term.is_loss:
                 whole.append(replace(term, conditions=(*unproved, *term.conditions)))
-            elif (parts := self._factorise(term, names, scope, place)) is None:
+            elif (parts := self._factorise(term, names)) is None:
                 whole.append(term)
             else:
                 products.setdefault(parts[1:], []).append(parts[0])
         families = [Family(access) for access in leaves.gather(whole, scope, place)]
         for (fixed, is_shape), terms in products.items():
-            if fixed.is_finite and not is_shape:
-                fixed = replace(fixed, conditions=(*unproved, *fixed.conditions))
-            other, pair = leaves.tabulate(Linear, "shape" if is_shape else "gain", [fixed], scope), sorted(names)
-            mirrors = is_shape and len(pair) == 2 and all(_is_symmetric(e, *pair) for e in fixed.expressions)
+            other = leaves.tabulate(Linear, "shape" if is_shape else "gain", [fixed], scope)
+            pair = [scope.boxes[name] for name in sorted(names)]
+            mirrors = is_shape and len(pair) == 2 and replace(pair[0], name=pair[1].name) == pair[1]
+            mirrors = mirrors and all(_is_symmetric(expr, pair[0].name, pair[1].name) for expr in fixed.expressions)
+            message = "what multiplies a tied factor must be a finite number"
+            fault = None if is_integer(fixed.coefficient) else scope.setting.fault(place, message)
             for leaf in leaves.gather(terms, scope, place):
-                families.append(Family(other, leaf, True, mirrors) if is_shape else Family(leaf, other))
+                families.append(
+                    Family(other, leaf, True, mirrors, fault) if is_shape else Family(leaf, other, fault=fault)
+                )
         if not all(_is_strided(access, names) for family in families for access in family.accesses):
             families, charts = [], [*charts, plain]
         name = f"{scope.rule}_factor"
         return families + [Family(self._planner.choice(name, [block(s, place)], scope, ())) for s in charts]
 
     @staticmethod
-    def _factorise(term: Term, names: set[str], scope: Scope, place: Place) -> tuple[Term, Term, bool] | None:
+    def _factorise(term: Term, names: set[str]) -> tuple[Term, Term, bool] | None:
         """Splits a term on several cells into a *shape*, which all instances share, and each instance's *gain*.
         Gives the part that has the weights, then the other, and whether that is the shape."""
-        setting = scope.setting
         shape, gain = list[Expr](), list[Expr]()
         indices = term.operand.indices if term.operand else ()
         for part in (*_multiplicands(term.coefficient), *term.conditions):
             (shape if variables(part) & names else gain).append(part)
         is_shape = not variables(*indices) & names
         used = variables(*shape, *(() if is_shape else indices))
-        if term.binders or len(used) < 2 or not used <= names:
+        sets_output = term.operand is not None and isinstance(term.operand.table, Outputs)
+        if term.binders or sets_output or len(used) < 2 or not used <= names:
             return None
 
         def half(parts: Sequence[Expr], **rest: object) -> Term:
@@ -183,9 +206,8 @@ class FieldPlanner:
         varies = bool(variables(*gain, *(indices if is_shape else ())))
         if not (varies or (is_shape and is_integer(other.coefficient))):
             return None
-        if not is_integer(other.coefficient):
-            fault = setting.fault(place, "what multiplies a tied factor must be a finite number")
-            other = replace(other, fault=fault, is_finite=True)
+        if is_shape and not _is_total(other.coefficient):  # Where it has no value, a constraint may rule that out.
+            return None
         return half(weighted), other, is_shape
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from andor_compiler.graph.algebra import TRUE, apply, conjoin, is_guarded, transform, unguarded
-from andor_compiler.graph.expressions import Cell, Expr, Op, Reduce, Var, contains, variables, walk
+from andor_compiler.graph.expressions import Cell, Expr, Op, Read, Reduce, Var, contains, variables, walk
 from andor_compiler.graph.hazards import hazards
 from andor_compiler.graph.nodes import And, Cost, If, Or, Plate, Range, Require, Score, Statement, Variable, descend
 from andor_compiler.graph.rewriting import cells, declared, expressions, narrowed, rewrite, rewrite_origin
@@ -110,7 +110,12 @@ class NodeRewriter:
         """A cell whose index is itself chosen becomes one factor for each cell that it may be."""
         axis, index, counter = self.arrays[cell.name].axes[k], cell.args[k], Var(name=self.fresh("at"))
         pointed = after([index], cell.replace(args=(*cell.args[:k], counter, *cell.args[k + 1 :])))
-        where = apply("if", safely(is_in(index, axis)), unguarded(index), axis.start)
+        # The conditions that the checker relied on to read an array are not around this one.
+        program = self.scope.setting.program
+        data = {it.name: it.axes for it in program.inputs} | {it.name: it.axes for it in program.constants}
+        reads = (node for node in reversed(list(walk(unguarded(index)))) if isinstance(node, Read))
+        readable = [test for read in reads for test in map(is_in, read.args, data[read.name])]
+        where = apply("if", conjoin([*readable, safely(is_in(index, axis))]), unguarded(index), axis.start)
         around, core = spine(rewrite(item, lambda expr: transform(expr, lambda n: pointed if n == cell else n)))
         around, core = spine(self._sorted(around, core))
         fixed = [outer for outer in around if not (isinstance(outer, If) and is_chosen(outer.condition))]

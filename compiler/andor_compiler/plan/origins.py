@@ -25,9 +25,14 @@ def _noted(statement: Statement, around: Origin, serials: Iterator[int]) -> Stat
             records = {v.name.partition(".")[0]: next(serials) for v in statement.variables}  # Fields share one.
             variables = tuple(
                 v.replace(
-                    origin=around.replace(path=(*around.path, step), cell=(None,) * len(v.axes), domain=v.range.domain)
+                    origin=around.replace(
+                        path=(*around.path, step),
+                        cell=(None,) * len(v.axes),
+                        domain=v.range.domain,
+                        field=k * ("." in v.name),
+                    )
                 )
-                for v in statement.variables
+                for k, v in enumerate(statement.variables)
                 for step in [(records[v.name.partition(".")[0]], written(v.name), False)]
             )
             return statement.replace(

@@ -52,7 +52,6 @@ class Term:
     """Σ over `binders` of `coefficient · operand`, where all the `conditions` hold.
 
     If the value is NaN or +inf, that is the `fault`. A term that `is_loss` adds to the loss, not the score.
-    In one that `is_finite`, as in a loss, -inf is a fault too, whether or not a derivation uses it.
     """
 
     coefficient: Expr = ONE
@@ -61,7 +60,6 @@ class Term:
     binders: tuple[Axis, ...] = ()
     fault: int | None = None
     is_loss: bool = False
-    is_finite: bool = False
 
     @property
     def expressions(self) -> list[Expr]:
@@ -161,12 +159,14 @@ class Member:
 class Family:
     """One factor for each value of the `counters` that meets the `conditions`. It scores an entry of `table`, times
     that of `gain` if it has one. Only one of the two is a score, with weights and a temperature: the table, unless
-    it `learns_gain`. A `symmetric` factor has two members, which may be swapped."""
+    it `learns_gain`. A `symmetric` factor has two members, which may be swapped. It is the `fault` if the
+    other is not finite."""
 
     table: Access
     gain: Access | None = None
     learns_gain: bool = False
     symmetric: bool = False
+    fault: int | None = None
     counters: tuple[Axis, ...] = ()
     conditions: tuple[Expr, ...] = ()
     members: tuple[Member, ...] = ()

@@ -139,6 +139,9 @@ class WeightStore:
             self._slots[name] = self._regions[name].positions()[0]
         return self._slots[name]
 
+    def shape(self, name: str) -> tuple[int, ...]:
+        return self._regions[name].shape
+
     def runs(self, name: str) -> tuple[NDArray[np.int32], int]:
         """Each feature's first slot and number of slots, and the length of a whole row."""
         return self._regions[name].runs, self._regions[name].row_length

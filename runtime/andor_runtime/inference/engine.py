@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from math import inf
+from math import inf, prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 
 _LEAST_WORK = 2e6  # Operations in a shard: enough to hide the cost of handing it to a thread.
 _WORK_PER_WEIGHT = 50  # And in a shard with a gradient, enough to hide the cost of adding that up.
-_MOST_KEPT = 1 << 24  # Bytes in a workspace that is kept for the next query.
+_SPARSE = 25  # Entries of a dense table that take as long as one of a list.
+_MOST_KEPT = 1 << 26  # Bytes in each arena of a workspace that is kept for the next query.
 
 
 class Engine:
@@ -87,10 +88,22 @@ class Engine:
             self._steps[pipeline] = compose(pipeline, self.module, self._settings)
         return self._steps[pipeline]
 
+    def pipeline(self, query: Query) -> Pipeline:
+        """Sparse kernels give the same answers, so the present weights need only decide which are the quicker."""
+        possible = entries = 0
+        for names in self.signature.rule_tables:
+            size, name = max((prod(self.store.shape(name)), name) for name in names)
+            values = self.store.block(name).values
+            absent = np.count_nonzero(values == -inf) + (size - values.size) * any(
+                w.name == name and w.unseen == "forbid" for w in self.signature.weights
+            )
+            possible, entries = possible + size - int(absent), entries + size
+        return query.pipeline._replace(sparse=True) if possible * _SPARSE < entries else query.pipeline
+
     def run(self, batch: Batch, query: Query, inference: Inference, examples: Shard | None = None) -> Floats:
         """Each example's soft maximum: -inf if it has no derivation, or is not among `examples`."""
         values = np.full(batch.count, -inf)
-        waiting = [(query.pipeline, np.arange(batch.count) if examples is None else examples)]
+        waiting = [(self.pipeline(query), np.arange(batch.count) if examples is None else examples)]
         while waiting:
             pipeline, examples = waiting.pop()
             statuses = self._drive(batch, query, pipeline, examples, inference, values)

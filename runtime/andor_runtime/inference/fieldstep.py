@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from andor_runtime.data.batch import Batch
-from andor_runtime.data.layout import address_of, stored_shape
+from andor_runtime.data.layout import Layout, address_of, stored_shape
 from andor_runtime.fields.exact import Exact
 from andor_runtime.fields.explaining import outline
 from andor_runtime.fields.graph import Floats, Ints
@@ -68,6 +68,8 @@ class FieldStep:
             query.found[i] = outline(planner, self._settings, values, not query.temperature)
             self._supported = None
             return Status.DONE
+        if (fault := self._fault(planner, i, "values" if number == MAIN else "support")) is not None:
+            return Status.BAD_LOSS + fault
         if number != MAIN:
             value = solve(planner, values, self._settings, True, False).value
             self._supported = i, value
@@ -87,6 +89,24 @@ class FieldStep:
             self._batch.note(i, replace(report, bound=(query.temperature or 1) * (bound + float(frame["offset"]))))
         frame["result"] = value + frame["offset"]
         return Status.DONE if value > -inf else Status.IMPOSSIBLE
+
+    def _fault(self, planner: Planner, i: int, arena: str) -> int | None:
+        """Looks for a factor whose score is multiplied by a number that is not finite."""
+        layout, graph = self._batch.layout(i), planner.graph
+        assert layout.signature.field is not None
+        for family in layout.signature.field.families:
+            if family.fault is not None and family.gain is not None:
+                number = family.table if family.learns_gain else family.gain
+                if not np.isfinite(table := self._table(layout, arena, number)).all():
+                    used = (graph.bases if family.learns_gain else graph.gains) - layout.offsets[number]
+                    used = used[(used >= 0) & (used < len(table))]
+                    if len(used) and (family.learns_gain or not np.isfinite(table[used]).all()):
+                        return family.fault
+        return None
+
+    def _table(self, layout: Layout, arena: str, number: int) -> Floats:
+        length = prod(stored_shape(layout.signature.arrays[number], layout.boxes[number]))
+        return self._arenas[arena][layout.offsets[number] :][:length]
 
     def _root(self, planner: Planner, labels: Ints) -> Root:
         entries_at(planner.graph, labels, slots := np.empty(len(planner.graph.bases), np.int64))
@@ -128,11 +148,9 @@ class FieldStep:
         assert layout.signature.field is not None
         for family in layout.signature.field.families:
             found.add(family.gain if family.learns_gain == scores else family.table)
-        tables = []
-        for number in sorted(number for number in found if number is not None):
-            length = prod(stored_shape(layout.signature.arrays[number], layout.boxes[number]))
-            tables.append(self._arenas[arena][layout.offsets[number] :][:length])
-        return tables
+        return [
+            self._table(layout, arena, number) for number in sorted(number for number in found if number is not None)
+        ]
 
     def _reward(self, planner: Planner, i: int, most: float) -> Reward:
         """To keep to the derivations that set every annotated cell, or have the least loss, support gets a reward so

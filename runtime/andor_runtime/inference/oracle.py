@@ -42,9 +42,9 @@ class OracleKeeper:
             np.zeros(2, np.int64),
         )
         self._make_room(1 << 12)
-        self._variant(query.pipeline)
+        self._variant(engine.pipeline(query))
         if len(nearest):
-            variant = self._variant(replace(query, nearest=True).pipeline)
+            variant = self._variant(engine.pipeline(replace(query, nearest=True)))
             self.oracle.variants[nearest] = variant
 
     def _make_room(self, room: int) -> None:

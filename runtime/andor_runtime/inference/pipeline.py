@@ -72,6 +72,7 @@ class Pipeline(NamedTuple):
     given: Literal["", "mask", "nearest"]
     terms: Literal["", "risk", "loss"]
     result: Result
+    sparse: bool = False
 
     def is_counted(self, signature: Signature) -> bool:
         """A mask alone would let through a derivation that never sets an annotated cell."""
@@ -94,12 +95,15 @@ def compose(pipeline: Pipeline, module: Generated, settings: Mapping[str, object
     scores = "scores_with_care" if pipeline.careful else "scores"
     root = [solve_field] * bool(module.signature.field)
     is_counted = pipeline.is_counted(module.signature)
+    sparse = "_sparse" * pipeline.sparse
     if pipeline.result == "entropy":
         add(leaves.start_afresh)
     if pipeline.given == "nearest":
-        add(outputs.clear_terms, outputs.default_loss, "loss", scores, "inside_max", *root, frame=NEARING)
+        add(outputs.clear_terms, outputs.default_loss, "loss", scores, f"inside_max{sparse}", *root, frame=NEARING)
     elif is_counted:
-        add(outputs.clear_terms, outputs.mask, scores, "inside_max", *root, outputs.check_count, frame=COUNTING)
+        add(
+            outputs.clear_terms, outputs.mask, scores, f"inside_max{sparse}", *root, outputs.check_count, frame=COUNTING
+        )
     if pipeline.given or pipeline.terms:
         add(outputs.clear_terms)
     if pipeline.terms:
@@ -108,13 +112,13 @@ def compose(pipeline: Pipeline, module: Generated, settings: Mapping[str, object
         add(outputs.mask)
     result, suffix, semiring = pipeline.result, "_counted" * is_counted, pipeline.semiring
     variant = ("log" if semiring == "scaled" and (is_counted or root or result == "samples") else semiring) + suffix
-    add(scores, f"inside_{variant}")
+    add(scores, f"inside_{variant}{sparse}")
     if result in ("", "plan", "best", "samples"):
         add(*root, *[walk_derivations] * (result in ("best", "samples")))
     elif result == "marginals" and semiring == "max":
         add(*["clear_best"] * len(root), *root, f"outside_best{suffix}", outputs.export_scores)
     else:
-        add(*["clear_counts"] * len(root), *root, f"outside_{variant}")
+        add(*["clear_counts"] * len(root), *root, f"outside_{variant}{sparse}")
         if result in ("decoded", "marginals"):
             add(outputs.decode if result == "decoded" else outputs.export_marginals)
         elif result == "entropy":

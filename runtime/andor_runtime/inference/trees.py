@@ -97,7 +97,7 @@ class _Instance:
         blocks: dict[tuple[Any, ...], Tree] = {(): self.tree}
         cells: dict[tuple[Tree, int, str], dict[tuple[Any, ...], dict[str, Any]]] = {}
         children: list[tuple[tuple[Any, ...], Tree, Tree]] = []
-        for origin, own, value, indices in sorted(self.marks, key=lambda mark: mark[0].path):
+        for origin, own, value, indices in sorted(self.marks, key=lambda mark: (mark[0].field, mark[0].path)):
             at = ChainMap(own, self.seen)  # type: ignore[arg-type]
             if origin.when and 0 in _evaluated(origin.when, sizes, at):
                 continue
@@ -125,7 +125,7 @@ class _Instance:
                     parent, turn = blocks[key], {}
         for _, parent, child in sorted(children, key=lambda it: _sortable(it[0])):
             parent.children.append(child)
-        for (tree, _, name), values in cells.items():
+        for (tree, _, name), values in sorted(cells.items(), key=lambda item: item[0][1]):
             while name in tree.values:  # Two loops may each have a variable of one name.
                 name += "'"
             tree.values[name] = _shaped(values)

@@ -140,7 +140,7 @@ def _make(it: Forest, frame: Any, slot: int, after: int, is_random: bool) -> int
             output += 1
         cell, code = divmod(at - tables.output_starts[output], tables.output_values[output])
         words[start + 2 * k], words[start + 2 * k + 1] = tables.output_cells[output] + cell, code
-    for k in range(first, 0 if is_leaf else start + count):
+    for k in range(first, first if is_leaf else start + count):
         words[k] = -1 - ((words[k] - frame.values) >> 3)
     it.slots[node], it.firsts[node], it.ordinals[node] = slot, first, choice
     it.ends[node + 1] = it.tally[WORDS] = start + count * (1 + is_leaf)
@@ -190,7 +190,8 @@ def walk(
             slot = -1 - node
             node = -1 if is_random else it.best_nodes[slot] - 1
             if node < 0:
-                if (node := _make(it, frames[0], slot, -1, is_random)) < 0:
+                node = _make(it, frames[0], slot, -1, is_random)
+                if node < 0:
                     return NO_ROOM
                 it.best_nodes[0 if is_random else slot] = node + 1
             words[stack[depth]] = node

@@ -9,6 +9,7 @@ from andor_runtime.kernels.primitives import (
     Width,
     active,
     any_below,
+    block,
     extent,
     flat,
     if_below,
@@ -61,6 +62,21 @@ def deduct(frame: Any, leaf: Any, counts: Any) -> None:
     for k in lanes(0, extent(scores, 0), WIDTH):
         total += active(k, share(uses[k], scores[k]), 0.0)
     frame.result -= lane_sum(total)
+
+
+@helper
+def enlist(leaf: Any, places: Any, sides: Any) -> None:
+    """Lists the indices of a leaf's possible entries, given the start and stop of each of its axes."""
+    rows, last, count = block(leaf, ()), len(sides) // 2 - 1, 0
+    for row in range(extent(rows, 0)):
+        for column in range(extent(rows, 1)):
+            if rows[row, column] > -inf:
+                count, rest = count + 1, row
+                places[count, last] = sides[2 * last] + column
+                for k in range(last - 1, -1, -1):
+                    rest, index = divmod(rest, sides[2 * k + 1] - sides[2 * k])
+                    places[count, k] = sides[2 * k] + index
+    places[0, 0] = count
 
 
 def start_afresh(frame: Any) -> None:

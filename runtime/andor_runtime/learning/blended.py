@@ -58,7 +58,7 @@ class Blended:
             is_cold = risk.is_smooth or bound.temperature <= self.temperature
             for step in LBFGS(self.tolerance * (1 if is_cold else 100)).descend(objective, w, between):
                 w = step.w
-                yield replace(step, converged=step.converged and is_cold)
+                yield replace(step, converged=step.converged and is_cold, is_early=not is_cold)
             if is_cold:
                 return
             bound.temperature = max(self.temperature, _COOLING * bound.temperature)

@@ -77,12 +77,14 @@ def per_weight(problem: Problem, values: Vector) -> Vector | float:
 @dataclass(frozen=True)
 class Progress:
     """What a solver reports after each pass: the best weights so far, and their objective. `gap` bounds how far
-    that is above the minimum. With `converged`, it is the last report."""
+    that is above the minimum. With `converged`, it is the last report. While it `is_early`, validation
+    does not stop it."""
 
     w: Vector
     objective: float
     gap: float | None = None
     converged: bool = False
+    is_early: bool = False
 
 
 @dataclass(frozen=True)
