@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import andor
-from andor_runtime.fitting import CRITERIA
+from andor_runtime.choices import CRITERIA
 from laws import Trial
 from lessons import Lesson, assert_close, assert_ordered
 from problems import flat, sequences

@@ -23,21 +23,13 @@ def _noted(statement: Statement, around: Origin, serials: Iterator[int]) -> Stat
         case And():
             around = inside(statement.name) if statement.name else around
             records = {v.name.partition(".")[0]: next(serials) for v in statement.variables}  # Fields share one.
-            variables = tuple(
-                v.replace(
-                    origin=around.replace(
-                        path=(*around.path, step),
-                        cell=(None,) * len(v.axes),
-                        domain=v.range.domain,
-                        field=k * ("." in v.name),
-                    )
-                )
-                for k, v in enumerate(statement.variables)
-                for step in [(records[v.name.partition(".")[0]], written(v.name), False)]
-            )
-            return statement.replace(
-                variables=variables, body=tuple(_noted(s, around, serials) for s in statement.body)
-            )
+            variables = []
+            for k, v in enumerate(statement.variables):
+                path = (*around.path, (records[v.name.partition(".")[0]], written(v.name), False))
+                origin = around.replace(path=path, cell=(None,) * len(v.axes), domain=v.range.domain)
+                variables.append(v.replace(origin=origin.replace(field=k) if "." in v.name else origin))
+            body = tuple(_noted(inner, around, serials) for inner in statement.body)
+            return statement.replace(variables=tuple(variables), body=body)
         case Or():
             around = inside(statement.name) if statement.name else around
             alternatives, labels = list[Statement](), list[Step | None]()

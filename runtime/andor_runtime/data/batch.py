@@ -15,6 +15,7 @@ from andor_runtime.errors import DataError
 from andor_runtime.fields.options import Report
 from andor_runtime.kernels.frame import FIRST_CELL, FIRST_ENTRY, INPUTS, LAYOUT
 
+_WORK_OF_FIELD = 20  # Times that of filling its tables.
 _MOST_LAYOUTS = 4096  # That are remembered between batches.
 
 
@@ -114,6 +115,7 @@ class Batch:
     def work(self) -> NDArray[np.float64]:
         """Roughly how many operations each example takes."""
         work = self.each([float(layout.operations + 4 * layout.doubles) for layout in self.layouts])
+        work *= _WORK_OF_FIELD if self.bindings.signature.field else 1
         for column in self.columns:
             if column.features is not None:
                 work = work + 16 * np.diff(column.entries[column.starts])

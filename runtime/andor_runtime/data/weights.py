@@ -139,8 +139,10 @@ class WeightStore:
             self._slots[name] = self._regions[name].positions()[0]
         return self._slots[name]
 
-    def shape(self, name: str) -> tuple[int, ...]:
-        return self._regions[name].shape
+    def occupancy(self, name: str) -> tuple[int, int]:
+        """How many entries a weight without features has, and how many of them are above -inf."""
+        entries = self._regions[name].view(self.values)
+        return entries.size, int(np.count_nonzero(entries > -inf))
 
     def runs(self, name: str) -> tuple[NDArray[np.int32], int]:
         """Each feature's first slot and number of slots, and the length of a whole row."""

@@ -1,8 +1,7 @@
 """Exact inference by eliminating one node at a time, in log space.
 
-Each node has a bucket. Its clique is that node and then its *separator*, in the order of elimination. A bucket sums
-its inputs (regions, and messages from earlier buckets), and takes its node out to make its own message. Only messages
-are stored: a clique's table is made one block at a time, and made again on the way back.
+A bucket sums its inputs, and takes its node out to make its own message. Only messages are stored: a clique's table is
+made one block at a time, and made again on the way back.
 """
 
 from math import inf
@@ -10,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from andor_runtime.fields.graph import Floats, Ints, Longs, ends_of, grouped, product
-from andor_runtime.fields.ordering import eliminate
+from andor_runtime.fields.buckets import BLOCK, Tree
+from andor_runtime.fields.graph import Floats, Ints, Longs, product
 from andor_runtime.fields.potentials import IMPOSSIBLE, Potentials, Solution, region_score
 from andor_runtime.fields.regions import Regions
 from andor_runtime.kernels.frame import LANES
@@ -29,47 +28,10 @@ from andor_runtime.kernels.primitives import (
 )
 from andor_runtime.kernels.structs import Struct, gather, packs, picks
 
-_BLOCK = 256  # Entries of a separator that are worked on together.
 _MOST_CENTRED = 64  # Entries of a message that is brought back to 0, so that long chains lose no digits.
 _WIDTH = Width(LANES)
 # How an input varies: not within a block; not from one block to the next; along a block as it does; or otherwise.
 _SCALAR, _STATIC, _CONTIGUOUS, _GATHERED = range(4)
-
-
-class Tree(Struct):
-    """Bucket `i` eliminates `order[i]`. An input is a bucket's number, or the number of buckets plus a region's."""
-
-    order: Ints
-    separator_ends: Longs
-    separators: Ints
-    input_ends: Longs
-    inputs: Ints
-    message_ends: Longs
-    sides: Longs  # The most room that a bucket needs: for its inputs' entries, strides and offsets, and for its rows.
-
-    @staticmethod
-    def of(regions: Regions, ranks: Floats) -> "Tree":
-        trial, sizes = eliminate(regions, ranks, np.full(len(regions.loops), inf)), regions.graph.sizes
-        order, ends, count = trial.order, trial.clique_ends, len(trial.order)
-        place, owners = np.empty(count, np.int32), np.repeat(np.arange(count), np.diff(ends))
-        place[order] = np.arange(count)
-        later = np.sort(owners << 32 | place[trial.cliques[: ends[-1]]]).astype(np.int32)
-        lengths = np.rint(np.exp2(np.bincount(owners, np.log2(sizes[order[later]]), count))).astype(np.int64)
-        parents = np.where(np.diff(ends) > 0, np.append(later, 0)[ends[:-1]], count)
-        homes = np.concatenate([parents, np.minimum.reduceat(place[regions.nodes], regions.ends[:-1])], dtype=np.int32)
-        entries = np.bincount(homes, np.append(lengths, np.diff(regions.table_ends)[regions.tables]), count)[:count]
-        input_ends, inputs = grouped(homes, count + 1)
-        counts, blocks = np.diff(input_ends)[:count], np.minimum(lengths, max(_BLOCK, regions.most_values)) + LANES
-        sides = [entries, counts * (1 + np.diff(ends)), counts * blocks, sizes[order] * blocks]
-        return Tree(order, ends, order[later], input_ends, inputs, ends_of(lengths), np.max(sides, 1).astype(np.int64))
-
-    @property
-    def bytes(self) -> int:
-        return 8 * int(self.message_ends[-1] + 2 * self.sides.sum())
-
-    @property
-    def width(self) -> int:
-        return int(np.diff(self.separator_ends).max())
 
 
 class _Scratch(Struct):
@@ -97,7 +59,7 @@ def _open(regions: Regions, scores: Potentials, tree: Tree, it: _Scratch, i: int
     sizes, work, node, first = regions.graph.sizes, it.work, tree.order[i], tree.separator_ends[i]
     depth, buckets = tree.separator_ends[i + 1] - first, len(tree.order)
     outer, block = depth, 1
-    while outer and (block == 1 or block * sizes[tree.separators[first + outer - 1]] <= _BLOCK):
+    while outer and (block == 1 or block * sizes[tree.separators[first + outer - 1]] <= BLOCK):
         outer, block = outer - 1, block * sizes[tree.separators[first + outer - 1]]
     pitch, it.where[node] = (block + LANES - 1) // LANES * LANES, 0
     for k in range(depth):

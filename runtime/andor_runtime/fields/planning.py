@@ -11,9 +11,9 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from andor_runtime.errors import Error, TooLarge, in_units
+from andor_runtime.fields.buckets import Tree
 from andor_runtime.fields.expansion import Arcs
 from andor_runtime.fields.graph import DROPPED, FREE, Graph, Ints, ends_of
-from andor_runtime.fields.junction import Tree
 from andor_runtime.fields.ordering import best_order, widest_front
 from andor_runtime.fields.regions import Regions
 from andor_runtime.fields.schedule import Schedule

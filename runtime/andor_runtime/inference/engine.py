@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from math import inf, prod
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -62,9 +62,11 @@ class Engine:
         steps: dict[str, Step] = {}
         roots: list[Any] = []
         if self.signature.field:
-            from andor_runtime.inference.fieldstep import FieldStep
+            from andor_runtime.inference.fieldstep import FieldStep, settings_of
 
-            steps["solver"] = FieldStep(self.graphs, workspace.frames, workspace.arenas, batch, query, inference, roots)
+            steps["solver"] = FieldStep(
+                self.graphs, workspace.frames, workspace.arenas, batch, query, settings_of(inference), roots
+            )
         if query.result in ("best", "samples"):
             from andor_runtime.inference.walkstep import WalkStep
 
@@ -90,15 +92,9 @@ class Engine:
 
     def pipeline(self, query: Query) -> Pipeline:
         """Sparse kernels give the same answers, so the present weights need only decide which are the quicker."""
-        possible = entries = 0
-        for names in self.signature.rule_tables:
-            size, name = max((prod(self.store.shape(name)), name) for name in names)
-            values = self.store.block(name).values
-            absent = np.count_nonzero(values == -inf) + (size - values.size) * any(
-                w.name == name and w.unseen == "forbid" for w in self.signature.weights
-            )
-            possible, entries = possible + size - int(absent), entries + size
-        return query.pipeline._replace(sparse=True) if possible * _SPARSE < entries else query.pipeline
+        largest = [max(map(self.store.occupancy, names)) for names in self.signature.rule_tables]
+        is_sparse = sum(_SPARSE * possible - entries for entries, possible in largest) < 0
+        return query.pipeline._replace(sparse=True) if is_sparse else query.pipeline
 
     def run(self, batch: Batch, query: Query, inference: Inference, examples: Shard | None = None) -> Floats:
         """Each example's soft maximum: -inf if it has no derivation, or is not among `examples`."""

@@ -70,13 +70,13 @@ class Graphs:
     """`steps` gives the addresses of the `graph` kernel, and `constants` that of the constant arrays."""
 
     def __init__(self, field: Field, steps: Callable[[], list[int]], constants: int) -> None:
-        self._field, self._steps, self._constants = field, steps, constants
+        self.field, self._steps, self._constants = field, steps, constants
         self._planners = Recent[Planner](lambda planner: weight_of(planner.graph))
 
     def _key(self, batch: Batch, i: int) -> Hashable:
         digest = hashlib.sha256()
         for column in batch.columns:
-            if column.data.name in self._field.reads:
+            if column.data.name in self.field.reads:
                 digest.update(column.entries[column.starts[i] : column.starts[i + 1]].data)
         return *batch.layout(i).sizes.values(), digest.digest()
 
@@ -96,4 +96,4 @@ class Graphs:
         words = np.empty(frames["listed"][0], np.int64)
         frames["slots"], frames["room"] = address_of(words), len(words)
         _list(frames, steps)
-        return _graph(self._field, batch.layout(i), words)
+        return _graph(self.field, batch.layout(i), words)
