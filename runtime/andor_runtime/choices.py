@@ -55,7 +55,8 @@ class WhileExact:
                 yield step
             else:
                 return
-        self.blended = Blended(max_passes=self.max_passes)
+        self.blended = Blended() if self.max_passes == self.usual.max_passes else Blended(max_passes=self.max_passes)
+        self.max_passes = self.blended.max_passes
         yield from rounds.minimise(self.blended, objective, w, seed, trained)
 
 

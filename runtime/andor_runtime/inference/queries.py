@@ -80,7 +80,10 @@ class Queries:
         for i in range(batch.count):
             report, own = batch.reports.get(i), walks.get(i, [])
             exact, scores = report is None or report.exact, [walk.score * (query.temperature or 1) for walk in own]
-            bound = max([*scores[:1], report.bound if report and not exact else values[i]])
+            # Samples are bounded by the soft maximum.
+            bound = max(
+                [*scores[:1], report.bound if report and not exact else values[i] if query.temperature else -inf]
+            )
             outputs = [write_outputs(walk.codes, batch.layout(i), batch.bindings) for walk in own]
             trees = [partial(tree_of, walk, batch.bindings) for walk in own]
             derivations.append(
