@@ -1,0 +1,54 @@
+"""Scores trees by their labelled brackets, as evalb does with COLLINS.prm."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+from andor.formats.treebank import is_word, nodes, rooted, strip_tree, tagged_words
+from andor_runtime.errors import DataError
+
+if TYPE_CHECKING:
+    from nltk import Tree
+
+_PUNCTUATION = frozenset({",", ":", "``", "''", "."})
+_SAME = {"PRT": "ADVP"}
+
+
+def _brackets(root: Tree, place: Sequence[int]) -> Counter[tuple[str, int, int]]:
+    return Counter(
+        (_SAME.get(node.label(), node.label()), place[start], place[stop])
+        for node, start, stop in nodes(root)
+        if node is not root and not is_word(node) and place[start] < place[stop]
+    )
+
+
+def _percentage(part: int, whole: int) -> float:
+    return round(100 * part / whole, 4) if whole else 0.0
+
+
+def score_brackets(truths: Sequence[Tree], guesses: Sequence[Tree]) -> dict[str, float]:
+    """`precision`, `recall` and `f1` over all brackets, and the share of `exact` trees, as percentages."""
+    if len(truths) != len(guesses):
+        raise DataError(f"there are {len(truths)} true trees, but {len(guesses)} guesses")
+    matched = wanted = guessed = exact = 0
+    for number, pair in enumerate(zip(truths, guesses, strict=True)):
+        truth, guess = (strip_tree(rooted(tree)) for tree in pair)
+        words, count = tagged_words(truth), len(tagged_words(guess))
+        if len(words) != count:
+            raise DataError(f"tree {number}: the truth has {len(words)} words, but the guess has {count}")
+        # The true tags decide for both trees, so that a wrong tag cannot shift the brackets after it.
+        place = list(accumulate((tag not in _PUNCTUATION for _, tag in words), initial=0))
+        true, found = _brackets(truth, place), _brackets(guess, place)
+        matched += (true & found).total()
+        wanted += true.total()
+        guessed += found.total()
+        exact += true == found
+    return {
+        "precision": _percentage(matched, guessed),
+        "recall": _percentage(matched, wanted),
+        "f1": _percentage(2 * matched, guessed + wanted),
+        "exact": _percentage(exact, len(truths)),
+    }
