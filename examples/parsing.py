@@ -1,12 +1,11 @@
 """Parses tagged sentences with the library's context-free grammar, and prints the labelled bracket F1."""
 
-import gc
 import json
 import re
 import time
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from sys import intern
 
@@ -19,8 +18,7 @@ from andor.formats import read_trees, spans_to_tree, strip_tree, tagged_words, t
 
 LABELS = 32
 COMMON_WORD = 10
-# For each criterion: C, the solver's step, and its passes.
-SETTINGS = {"hinge": (1.0, 0.1, 4), "likelihood": (1.0, 0.1, 3)}
+SOLVERS = {"hinge": andor.SGD(step=0.1, max_passes=6), "likelihood": andor.SGD(step=0.05, max_passes=3)}
 LENGTHS = [0, 1, 2, 3, 4, 5, 6, 6, 8, 8, 8, 11, 11, 11, 11, 15, 15, 15, 15, 15, 15, 21]
 MARKS = {",": ",", ":": ":", "CC": "&", "-LRB-": "(", "-RRB-": ")", "HYPH": "-", "SYM": "-"}
 BATCH = 500
@@ -58,7 +56,9 @@ def load(folder: str | Path, part: str, longest: int = 40) -> list:
     """The stripped trees of `train`, `dev` or `test` that have at most `longest` words."""
     for path in (Path(folder, f"{part}.ptb.gz"), Path(folder, f"{part}.ptb")):
         if path.is_file():
-            return [tree for tree in map(strip_tree, read_trees(path)) if 0 < len(tagged_words(tree)) <= longest]
+            if trees := [tree for tree in map(strip_tree, read_trees(path)) if 0 < len(tagged_words(tree)) <= longest]:
+                return trees
+            raise andor.DataError(f"{path} has no tree of 1 to {longest} words")
     raise FileNotFoundError(f"{folder} has neither {part}.ptb.gz nor {part}.ptb; docs/parsing.md says where to look")
 
 
@@ -137,6 +137,7 @@ def span_features(w: list[str], t: list[str], i: int, n: int) -> list[Sequence[s
 def counted_pcfg(Y: list[dict], sentences: list, tags: dict[str, int]) -> andor.Model:
     """Relative frequencies, with a trace of smoothing so that every sentence has a parse."""
     labels = {label: k for k, label in enumerate(sorted({label for y in Y for label in y.values()}))}
+    # The last tag stands for those that training never saw.
     model = andor.compile_text(PCFG, Label=list(labels), Tag=range(len(tags) + 1))
     counts = {name: np.full(weight.shape, 1e-6) for name, weight in model.weights.items()}
     for y, sentence in zip(Y, sentences, strict=True):
@@ -159,7 +160,7 @@ def counted_pcfg(Y: list[dict], sentences: list, tags: dict[str, int]) -> andor.
     return model
 
 
-def parse(model: andor.Model, example, sentences: list) -> list:
+def parse(model: andor.Model, example: Callable, sentences: list) -> list:
     """A sentence that the rules seen in training cannot derive gets no brackets."""
     trees = []
     for first in range(0, len(sentences), BATCH):
@@ -167,3 +168,48 @@ def parse(model: andor.Model, example, sentences: list) -> list:
         for sentence, best in zip(some, model.best(list(map(example, some))), strict=True):
             trees.append(spans_to_tree(best[0].outputs if best else {}, sentence))
     return trees
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.option("--data", required=True, metavar="DIR", help="The folder with train.ptb[.gz], and dev and test likewise.")
+@click.option("--criterion", default="hinge", type=click.Choice(list(SOLVERS)), help="What to minimise.")
+@click.option("--longest", default=25, type=click.IntRange(1), help="Train on sentences of up to this many words.")
+@click.option("--part", default="test", type=click.Choice(["dev", "test"]), help="The trees to parse and score.")
+@click.option("--output", type=click.Path(dir_okay=False), help="Write the parses to this file.")
+@click.option("--threads", type=click.IntRange(1), help="By default, all cores.")
+@click.option("--seed", default=0, type=click.IntRange(0), help="Seeds the solver.")
+def main(data: str, criterion: str, longest: int, part: str, output: str, threads: int | None, seed: int) -> None:
+    try:
+        trees, truths = load(data, "train", longest), load(data, part)
+        Y, sentences = annotations(trees), list(map(tagged_words, trees))
+        held_out = list(map(tagged_words, truths))
+
+        tags = {tag: k for k, tag in enumerate(sorted({tag for sentence in sentences for _, tag in sentence}))}
+        pcfg, model = counted_pcfg(Y, sentences, tags), andor.compile("parser")
+        if threads:
+            pcfg.inference = model.inference = andor.Inference(threads=threads)
+        baseline = parse(pcfg, lambda sentence: [tags.get(tag, len(tags)) for _, tag in sentence], held_out)
+
+        began, features = time.perf_counter(), Features(sentences)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "training reached its limit")  # A few passes are the plan.
+            model.fit(list(map(features, sentences)), Y, criterion, SOLVERS[criterion], seed=seed)
+        seconds = time.perf_counter() - began
+        guesses = parse(model, features, held_out)
+        if output:
+            write_trees(output, guesses)
+    except (ImportError, OSError, andor.Error) as error:
+        raise click.ClickException(str(error)) from None
+    rest = {
+        "pcfg_f1": score_brackets(truths, baseline)["f1"],
+        "sentences": len(truths),
+        "training_sentences": len(trees),
+        "seconds": round(seconds, 2),
+        "passes": len(model.history),
+        "objective": model.history[-1].objective,
+    }
+    print(json.dumps(score_brackets(truths, guesses) | rest))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""Every grammar of the library, with tiny examples."""
+
+from pathlib import Path
+
+import numpy as np
+
+from reference.cases import WORDS, Case, feature_rows, reals, words
+
+FOLDER = Path(__file__).parents[1] / "grammars"
+LIBRARY = {}
+
+
+def add(name, sizes, example, **given):
+    def examples(rng):
+        return [example(rng, *np.atleast_1d(size).tolist()) for size in sizes]
+
+    LIBRARY[name] = Case((FOLDER / f"{name}.andor").read_text(encoding="utf-8"), given, examples)
+
+
+def sentence(rng, n):
+    return {"words": feature_rows(rng, n), "spans": feature_rows(rng, n, n + 1)}
+
+
+def strings(rng, n, m):
+    return {"a": rng.integers(3, size=n), "b": rng.integers(3, size=m)}
+
+
+def graph(rng, n, m):
+    return {"node": rng.normal(size=(n, 2)), "edge": rng.integers(n, size=(m, 2)), "affinity": rng.random((m, 2))}
+
+
+def image(rng, height, width):
+    return {
+        "pixel": rng.normal(size=(height, width, 2)),
+        "right": rng.random((height, width - 1, 2)),
+        "below": rng.random((height - 1, width, 2)),
+    }
+
+
+add("chain", [0, 1, 2, 4], words, Tag=["B", "I", "O"], words=WORDS)
+add("second_order_chain", [0, 1, 2, 3, 4], words, Tag=["B", "I", "O"], words=WORDS)
+add("dense_chain", [0, 1, 2, 4], reals("x", 2), Tag=["B", "I", "O"])
+add("hidden_crf", [0, 1, 2, 3], reals("frames", 2), Class=["nod", "wave"], States=3)
+add("segmenter", [0, 1, 2, 4], words, Kind=["name", "other"], words=WORDS, Longest=3)
+add("parser", [1, 2, 3], sentence, Label=["NP", "VP"], words=WORDS, spans=WORDS)
+add("latent_parser", [1, 2, 2], sentence, Label=["NP", "VP"], words=WORDS, spans=WORDS)
+add("eisner", [1, 2, 3, 5], lambda rng, n: {"arcs": feature_rows(rng, n, n)}, arcs=WORDS)
+add("alignment", [(0, 0), (0, 2), (2, 0), (1, 1), (3, 2), (3, 4)], strings, Letters=3)
+add("svm", [3, 3, 3], reals("x"))
+add("multiclass_svm", [2, 2, 2], reals("x"), Class=["a", "b", "c"])
+add("ranker", [3, 3], reals("x"))
+add("witness", [0, 1, 2, 5], reals("bag", 3))
+add("at_least_one", [0, 1, 2, 4], reals("bag", 2))
+add("instance_labels", [0, 1, 2, 4], reals("bag", 2))
+add("field", [(1, 0), (3, 2), (4, 6)], graph, Label=["a", "b", "c"])
+add("grid", [(1, 1), (1, 3), (2, 2), (3, 2)], image, Label=["ground", "figure"])
