@@ -8,6 +8,7 @@ import cky
 import click
 import conll
 import grids
+import growth
 import letters
 import startup
 import uai
@@ -22,6 +23,7 @@ JOBS = {
     "cky": cky.marginals,
     "long-chain": chains.long,
     "sparse-rules": cky.sparse,
+    "growth": growth.doublings,
     "uai": uai.exact_marginals,
     "bp": grids.propagation,
     "expansion": grids.expansion,

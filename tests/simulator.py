@@ -219,6 +219,7 @@ def plan_every_root_as_a_field():
 def main(arguments):
     install()
     from laws import check_case
+    from library import LIBRARY
     from reference.cases import CASES, FIELDS, UNUSUAL
     from reference.generator import random_case
 
@@ -233,7 +234,8 @@ def main(arguments):
         first, count = map(int, arguments)
         cases = ((seed, random_case(seed)) for seed in range(first, first + count))
     else:
-        cases = ((name, (CASES | UNUSUAL | FIELDS)[name]) for name in arguments)
+        known = CASES | UNUSUAL | FIELDS | {f"library/{name}": case for name, case in LIBRARY.items()}
+        cases = ((name, known[name]) for name in arguments)
     failures = 0
     for name, case in cases:
         try:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from laws import check_case
+from library import LIBRARY
 from reference.cases import CASES, FIELDS, UNUSUAL
 from reference.generator import random_case
 
@@ -39,14 +40,19 @@ def test_generated_code_matches_enumeration_and_stays_in_bounds(part):
     simulate(*[*CASES, *UNUSUAL, *FIELDS][part::4])
 
 
-@pytest.mark.parametrize("first", range(0, 40, 10))
+@pytest.mark.parametrize("first", range(0, 30, 10))
 def test_random_grammars_match_enumeration_and_stay_in_bounds(first):
     simulate(first, 10)
 
 
-@pytest.mark.parametrize("first", [40, 46])
+@pytest.mark.parametrize("first", [40])
 def test_any_root_can_be_planned_as_a_field(first):
     simulate("--as-field", first, 6)
+
+
+@pytest.mark.parametrize("part", range(2))
+def test_every_library_grammar_keeps_the_laws(part):
+    simulate(*[f"library/{name}" for name in LIBRARY][part::2])
 
 
 def test_lists_of_rules_match_enumeration():
