@@ -33,14 +33,16 @@ def _noted(statement: Statement, around: Origin, serials: Iterator[int]) -> Stat
         case Or():
             around = inside(statement.name) if statement.name else around
             alternatives, labels = list[Statement](), list[Step | None]()
+            called = [one.rule for one in statement.alternatives if isinstance(one, Call)]
             for k, one in enumerate(statement.alternatives, 1):
-                if isinstance(one, Call):  # It shows in the tree anyway.
+                if isinstance(one, Call) and called.count(one.rule) == 1:  # The call shows which it is.
                     alternatives.append(_noted(one, around, serials))
                     labels.append(None)
                     continue
-                assert isinstance(one, And | Or)
-                own = inside(one.name or f"alternative {k}")
-                alternatives.append(_noted(one.replace(name=None), own, serials).replace(name=one.name))
+                name = one.name if isinstance(one, And | Or) else None
+                own = inside(name or f"alternative {k}")
+                noted = _noted(one.replace(name=None) if name else one, own, serials)
+                alternatives.append(noted.replace(name=name) if name else noted)
                 labels.append(own.path[-1])
             return statement.replace(
                 alternatives=tuple(alternatives), origin=around.replace(alternatives=tuple(labels))
