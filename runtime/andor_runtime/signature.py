@@ -181,6 +181,7 @@ class Family:
 
     table: int
     members: Sequence[tuple[int, Sequence[int]]]
+    turns: Sequence[str]  # The counters that are listed with each instance.
     gain: int | None = None
     learns_gain: bool = False
     symmetric: bool = False

@@ -58,7 +58,15 @@ class SignaturePrinter(TreePrinter):
                 "symmetric": it.symmetric,
                 "fault": it.fault,
             }
-            families.append(made("Family", number(it.table), members, **(options if it.gain else {})))
+            families.append(
+                made(
+                    "Family",
+                    number(it.table),
+                    members,
+                    [axis.name for axis in it.turns],
+                    **(options if it.gain else {}),
+                )
+            )
         read = {
             node.name for it in field.families for e in it.expressions for node in walk(e) if isinstance(node, Read)
         }

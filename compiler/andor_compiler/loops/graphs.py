@@ -16,7 +16,7 @@ class GraphListing(Builder):
 
     def _family(self, number: int, family: Family) -> list[Statement]:
         """For each instance: the family's number; the place of its entry when each cell has its first value, and of
-        its gain; and each cell's position in its array, or -1 if the array has no such cell."""
+        its gain; each cell's position in its array, or -1 if the array has no such cell; and its turns."""
         firsts = {member.values.name: member.values.start for member in family.members}
         loads = [self.storage.load(a.rewrite(lambda e: substitute(e, firsts)), "values") for a in family.accesses]
         space = Space.of(family.counters, family.conditions, loads, self.setting.facts, self.storage)
@@ -31,4 +31,4 @@ class GraphListing(Builder):
             if inside is None or inside.system or inside.tests:
                 body += [Assign(node, _NONE), *(inside.around([Assign(node, position)]) if inside else [])]
             body.append(Do(call("tell", FRAME, node if isinstance(body[-1], Assign | When) else position)))
-        return space.around(body)
+        return space.around(body + [Do(call("tell", FRAME, space.rewrite(axis.var))) for axis in family.turns])

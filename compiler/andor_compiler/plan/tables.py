@@ -176,6 +176,11 @@ class Family:
         return [self.table, self.gain] if self.gain else [self.table]
 
     @property
+    def turns(self) -> tuple[Axis, ...]:
+        """The counters that a tree needs, to tell apart the choices beneath its instances."""
+        return self.counters if isinstance(self.table.table, Chart) else ()
+
+    @property
     def expressions(self) -> list[Expr]:
         """All that decides which instances there are, and what they join."""
         cells = [expr for member in self.members for expr in (member.position, *member.exists)]

@@ -13,7 +13,7 @@ import numpy as np
 from andor_runtime.errors import Error, TooLarge, in_units
 from andor_runtime.fields.buckets import Tree
 from andor_runtime.fields.expansion import Arcs
-from andor_runtime.fields.graph import DROPPED, FREE, Graph, Ints, ends_of
+from andor_runtime.fields.graph import DROPPED, FREE, Graph, Ints, Longs, ends_of
 from andor_runtime.fields.ordering import best_order, widest_front
 from andor_runtime.fields.regions import Regions
 from andor_runtime.fields.schedule import Schedule
@@ -160,10 +160,10 @@ class Reduced:
 
 
 class Planner:
-    """One graph, and its plans for the evidence that it has met."""
+    """One graph, and its plans for the evidence that it has met. `turns` is kept for derivations' trees."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph, self.firsts = graph, ends_of(graph.sizes)
+    def __init__(self, graph: Graph, turns: Longs | None = None) -> None:
+        self.graph, self.firsts, self.turns = graph, ends_of(graph.sizes), turns
         self._reduced = Recent[Reduced](lambda it: weight_of(it.part.regions.graph if it.part else it.settled))
 
     @cached_property

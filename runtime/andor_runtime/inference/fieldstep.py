@@ -86,7 +86,9 @@ class FieldStep:
 
     def _root(self, planner: Planner, labels: Ints) -> Root:
         entries_at(planner.graph, labels, slots := np.empty(len(planner.graph.bases), np.int64))
-        return Root(score_labels(planner.graph, labels, int(self.frames[MAIN]["values"]), 0, 0.0), slots, labels)
+        return Root(
+            score_labels(planner.graph, labels, int(self.frames[MAIN]["values"]), 0, 0.0), slots, labels, planner.turns
+        )
 
     def _solve(self, planner: Planner, frame: Any, scores: Rewarded) -> tuple[float, Report]:
         query, values, kept = self.query, int(frame["values"]), None

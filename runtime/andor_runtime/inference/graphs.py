@@ -28,8 +28,11 @@ def _list(frames: Any, steps: Any) -> None:
 
 
 @entry
-def _parse(words: Any, flags: Any, member_ends: Any, firsts: Any, strides: Any, graph: Graph) -> int:
-    at, count, link = 0, 0, 0
+def _parse(
+    words: Any, flags: Any, member_ends: Any, firsts: Any, strides: Any, turns: Any, graph: Graph
+) -> tuple[int, int]:
+    """Gives the number of factors, and of the words that are left at the start: each turn's family and counters."""
+    at, count, link, left = 0, 0, 0, 0
     while at < len(words):
         family = words[at]
         graph.bases[count], graph.gains[count], graph.flags[count] = words[at + 1] >> 3, -1, max(flags[family], 0)
@@ -42,12 +45,16 @@ def _parse(words: Any, flags: Any, member_ends: Any, firsts: Any, strides: Any, 
                 strides[member],
             )
             at, link = at + 1, link + 1
+        if turns[family]:
+            words[left], left = family, left + 1
+        for _ in range(turns[family]):
+            words[left], left, at = words[at], left + 1, at + 1
         count += 1
         graph.ends[count] = link
-    return count
+    return count, left
 
 
-def _graph(field: Field, layout: Layout, words: Longs) -> Graph:
+def _planner(field: Field, layout: Layout, words: Longs) -> Planner:
     extents = [shape_of(array.box(layout.sizes)) for array in field.nodes]
     counts = np.array([prod(shape) for _, *shape in extents], np.int64)
     sizes, firsts = np.repeat(np.array([own[0] for own in extents], np.int32), counts), ends_of(counts)
@@ -62,8 +69,11 @@ def _graph(field: Field, layout: Layout, words: Longs) -> Graph:
     ends = ends_of(np.array([len(family.members) for family in field.families], np.int64))
     raw = Graph.empty(sizes, len(words) // 2, len(words))
     columns = np.array(members, np.int64).reshape(-1, 2).T.copy()
-    raw = raw.first(_parse(words, np.array(flags, np.int64), ends, columns[0], columns[1], raw))
-    return raw.restricted(np.full(len(sizes), FREE, np.int32), constants=True)
+    turns = np.array([len(family.turns) for family in field.families], np.int64)
+    count, left = _parse(words, np.array(flags, np.int64), ends, columns[0], columns[1], turns, raw)
+    return Planner(
+        raw.first(count).restricted(np.full(len(sizes), FREE, np.int32), constants=True), words[:left].copy()
+    )
 
 
 class Graphs:
@@ -83,9 +93,9 @@ class Graphs:
     def planner(self, batch: Batch, i: int, memory: int) -> Planner:
         if i not in batch.graph_keys:
             batch.graph_keys[i] = self._key(batch, i)
-        return self._planners.get(batch.graph_keys[i], lambda: Planner(self._build(batch, i, memory)), memory // 4)
+        return self._planners.get(batch.graph_keys[i], lambda: self._build(batch, i, memory), memory // 4)
 
-    def _build(self, batch: Batch, i: int, memory: int) -> Graph:
+    def _build(self, batch: Batch, i: int, memory: int) -> Planner:
         # With the arena at address 0, the address of an entry is eight times its position.
         frames, steps = np.zeros(1, FRAME), np.array(self._steps(), np.int64)
         frames["layout"], frames["constants"] = batch.layout(i).address, self._constants
@@ -96,4 +106,4 @@ class Graphs:
         words = np.empty(frames["listed"][0], np.int64)
         frames["slots"], frames["room"] = address_of(words), len(words)
         _list(frames, steps)
-        return _graph(self.field, batch.layout(i), words)
+        return _planner(self.field, batch.layout(i), words)

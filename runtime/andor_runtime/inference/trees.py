@@ -9,7 +9,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 from andor_runtime.data.bindings import Bindings
-from andor_runtime.signature import Origin
+from andor_runtime.signature import Field, Origin
 
 if TYPE_CHECKING:
     from andor_runtime.inference.walks import Walk
@@ -132,7 +132,7 @@ class _Instance:
 
 
 def _evaluated(function: Any, sizes: Mapping[str, int], at: Mapping[str, int]) -> list[int | None]:
-    """Nothing, if it needs a variable that only a field's graph knew."""
+    """Nothing, if it needs a variable that the derivation does not have."""
     try:
         return list(function(sizes, at))
     except KeyError:
@@ -157,6 +157,16 @@ def tree_of(walk: "Walk", bindings: Bindings) -> Tree:
             continue
         children = words[firsts[node] : ends[node + 1]]
         origins: Any = [None] * len(children)
+        if slots[node] < 0 and signature.field and walk.counters is not None:
+            # The charts of the families that have counters are listed in the order of their instances.
+            counted = {family.table for family in signature.field.families if family.turns}
+            has_turn = (walked[bisect_right(starts, slots[child]) - 1].array in counted for child in children)
+            each = _turns(signature.field, walk.counters.tolist())
+            scopes = [next(each) if flag else {} for flag in has_turn]
+            stack += [
+                (child, instance, own, None) for child, own in zip(reversed(children), reversed(scopes), strict=True)
+            ]
+            continue
         if slots[node] >= 0:
             number = bisect_right(starts, slots[node]) - 1
             table, rest, own = walked[number], slots[node] - starts[number], {}
@@ -178,6 +188,14 @@ def tree_of(walk: "Walk", bindings: Bindings) -> Tree:
     for instance in instances:
         instance.finish(layout.sizes, bindings)
     return instances[0].tree
+
+
+def _turns(field: Field, words: list[int]) -> Iterator[dict[str, int]]:
+    at = 0
+    while at < len(words):
+        names = field.families[words[at]].turns
+        yield dict(zip(names, words[at + 1 : at + 1 + len(names)], strict=True))
+        at += 1 + len(names)
 
 
 def _mark_field(root: _Instance, walk: "Walk") -> None:

@@ -24,11 +24,13 @@ class SetTwice(Exception):
 
 
 class Root(NamedTuple):
-    """A way to start: its score or soft maximum, the slots of the entries that it uses, and the values of a field."""
+    """A way to start: its score or soft maximum, the slots of the entries that it uses, and for a field its nodes'
+    values and its factors' counters."""
 
     score: float
     slots: Longs
     labels: NDArray[np.int32] | None = None
+    counters: Longs | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Walk:
     root: int
     turns: tuple[int, ...]
     labels: NDArray[np.int32] | None
+    counters: Longs | None
 
 
 def walked_tables(layout: Layout) -> tuple[Tables, list[Walked]]:
@@ -123,7 +126,7 @@ class Walker:
             return walk(self.forest, self._frames, node, pairs, most_gap, self._is_random, codes, regret)
 
         self._with_room(attempt)
-        return Walk(root.score + float(regret[0]), codes, self, node, turns, root.labels)
+        return Walk(root.score + float(regret[0]), codes, self, node, turns, root.labels, root.counters)
 
     def samples(self, roots: Sequence[Root], seed: int) -> Iterator[Walk]:
         """One for each root."""
