@@ -44,11 +44,11 @@ def marginals(_):
 def _long(labels, length):
     rng, model = np.random.default_rng(0), on_threads(andor.compile_text(GRAMMAR))
     model.weights["follow"], X = rng.normal(size=(labels, labels)), rng.normal(size=(1, length, labels))
-    model.marginals(X[:, :9]), model.predict(X[:, :9])
+    model.marginals(X)
     with measuring() as marginals:
         model.marginals(X)
     return marginals, *(
-        fastest(run, 2)
+        fastest(run, 5)
         for run in (lambda: len(model.predict(X)), *(lambda k=k: len(model.best(X, k)) for k in (1, 10)))
     )
 
