@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from andor.formats.treebank import is_word, nodes, rooted, strip_tree, tagged_words
+from andor.metrics import percent
 from andor_runtime.errors import DataError
 
 if TYPE_CHECKING:
@@ -23,10 +24,6 @@ def _brackets(root: Tree, place: Sequence[int]) -> Counter[tuple[str, int, int]]
         for node, start, stop in nodes(root)
         if node is not root and not is_word(node) and place[start] < place[stop]
     )
-
-
-def _percentage(part: int, whole: int) -> float:
-    return round(100 * part / whole, 4) if whole else 0.0
 
 
 def score_brackets(truths: Sequence[Tree], guesses: Sequence[Tree]) -> dict[str, float]:
@@ -47,8 +44,8 @@ def score_brackets(truths: Sequence[Tree], guesses: Sequence[Tree]) -> dict[str,
         guessed += found.total()
         exact += true == found
     return {
-        "precision": _percentage(matched, guessed),
-        "recall": _percentage(matched, wanted),
-        "f1": _percentage(2 * matched, guessed + wanted),
-        "exact": _percentage(exact, len(truths)),
+        "precision": percent(matched, guessed),
+        "recall": percent(matched, wanted),
+        "f1": percent(2 * matched, guessed + wanted),
+        "exact": percent(exact, len(truths)),
     }

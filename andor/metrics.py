@@ -92,7 +92,7 @@ def _with_verdict(counts: Counter[str], is_annotated: bool) -> Counter[str]:
     return counts
 
 
-def _percent(part: float, whole: int) -> float:
+def percent(part: float, whole: int) -> float:
     return round(100 * part / whole, 4) if whole else 0.0
 
 
@@ -100,13 +100,13 @@ def _figures(counts: Counter[str]) -> dict[str, Any]:
     figures = {
         "examples": int(counts["examples"]),
         "cells": counts["cells"],
-        "accuracy": _percent(counts["right"], counts["cells"]),
-        "example_accuracy": _percent(counts["whole"], counts["examples"]),
+        "accuracy": percent(counts["right"], counts["cells"]),
+        "example_accuracy": percent(counts["whole"], counts["examples"]),
     }
     if "matched" in counts:
-        figures["precision"] = _percent(counts["matched"], counts["predicted"])
-        figures["recall"] = _percent(counts["matched"], counts["annotated"])
-        figures["f1"] = _percent(2 * counts["matched"], counts["predicted"] + counts["annotated"])
+        figures["precision"] = percent(counts["matched"], counts["predicted"])
+        figures["recall"] = percent(counts["matched"], counts["annotated"])
+        figures["f1"] = percent(2 * counts["matched"], counts["predicted"] + counts["annotated"])
     return figures
 
 
@@ -168,8 +168,8 @@ def evaluate_ranking(
     return {
         "examples": len(truth),
         "queries": len(orders),
-        "map": _percent(sum(map(_average_precision, orders)), len(orders)),
-        f"ndcg@{_NDCG_DEPTH}": _percent(sum(map(_ndcg, orders)), len(orders)),
+        "map": percent(sum(map(_average_precision, orders)), len(orders)),
+        f"ndcg@{_NDCG_DEPTH}": percent(sum(map(_ndcg, orders)), len(orders)),
     }
 
 

@@ -7,7 +7,7 @@ from timing import Row, fastest, on_threads
 
 import andor
 
-GRAMMAR = """
+SENTENCE = """
 input  word: real[n, T]
 output span[n, n + 1]: 0..N
 const  N = 30
@@ -15,7 +15,8 @@ weight top[N]
 weight rule[N, N + T, N + T]
 
 and Sentence { var a: 0..N; score top[a]; Phrase(a, 0, n) }
-
+"""
+ONE_DOMAIN = """
 and Phrase(a: 0..N, i: 0..n, k: i + 2..n + 1) {
   set span[i, k] = a
   var j: i + 1..k
@@ -31,14 +32,6 @@ or Symbol(b: 0..N + T, i: 0..n, k: i + 1..n + 1) {
 """
 # The same model, with the four cases apart, as torch-struct has them.
 BY_CASES = """
-input  word: real[n, T]
-output span[n, n + 1]: 0..N
-const  N = 30
-weight top[N]
-weight rule[N, N + T, N + T]
-
-and Sentence { var a: 0..N; score top[a]; Phrase(a, 0, n) }
-
 and Phrase(a: 0..N, i: 0..n, k: i + 2..n + 1) {
   set span[i, k] = a
   or {
@@ -80,7 +73,7 @@ def marginals(_):
 
     torch.set_num_threads(1)
     for n in (20, 40):
-        rng, model = np.random.default_rng(n), on_threads(andor.compile_text(BY_CASES))
+        rng, model = np.random.default_rng(n), on_threads(andor.compile_text(SENTENCE + BY_CASES))
         arrays = rng.normal(size=(n, T)), rng.normal(size=(N, N + T, N + T)), rng.normal(size=N)
         model.weights.update(rule=arrays[1], top=arrays[2])
         ours, tensors = fastest(lambda m=model, x=arrays[0]: m.marginals([x])[0], 20), list(map(torch.tensor, arrays))
@@ -97,7 +90,7 @@ def marginals(_):
             difference = max(np.abs(own).max() for own in by_width)
             assert difference < 1e-4
             yield Row(f"CKY marginals, 30 + 60 symbols, {n} words", peer, theirs, ours, f"within {difference:.0e}")
-        joint = on_threads(andor.compile_text(GRAMMAR))
+        joint = on_threads(andor.compile_text(SENTENCE + ONE_DOMAIN))
         joint.weights.update(model.weights)
         ours = fastest(lambda m=joint, x=arrays[0]: m.marginals([x])[0], 5)
         yield Row("The same, written with one domain for all symbols", peer, theirs, ours, "")
@@ -106,7 +99,7 @@ def marginals(_):
 def sparse(_):
     """With 20 rules for each label, against the same model with a very low score in place of each -inf."""
     for labels in (50, 100, 200):
-        rng, model = np.random.default_rng(0), on_threads(andor.compile_text(GRAMMAR, N=labels))
+        rng, model = np.random.default_rng(0), on_threads(andor.compile_text(SENTENCE + ONE_DOMAIN, N=labels))
         exists, X, times = (
             rng.random((labels, labels + 10, labels + 10)) < 20 / labels**2,
             rng.normal(size=(1, 20, 10)),

@@ -34,10 +34,6 @@ class Criterion:
             raise ValueError("with all derivations as the reference and no loss, the criterion is always 0")
 
     @property
-    def needs_agreement(self) -> bool:
-        return self.reference == "agree" or self.impute
-
-    @property
     def start(self) -> "Criterion | None":
         """The upper bound whose solution training starts from."""
         return Criterion(self.temperature, self.loss_scale, "agree", self.impute) if self.reference == "all" else None
