@@ -10,7 +10,8 @@ INTERFACE = 1  # Raised when generated modules of an earlier version would no lo
 # All that generated code may import from `kernels.library`.
 KERNEL_NAMES = (
     "Width", "absolute", "active", "address", "allows", "block", "checked", "codes", "conclude", "cos", "credit",
-    "deduct", "enlist", "exp", "exponential", "exponentiate", "fill", "finite_loss", "floor", "helper", "if_below",
+    "deduct", "enlist", "exclude", "exp", "exponential", "exponentiate", "fill", "finite_loss", "floor", "helper",
+    "if_below",
     "integers", "lane_max", "lane_sum", "lanes", "list_features", "log", "loss_if_unset", "mark", "matches",
     "maximum", "minimum", "nearest", "normalise", "offer", "packed", "pick", "power_of_two", "project",
     "project_with_care", "ratio", "reals", "scatter", "settle", "share", "sin", "size", "slot", "splat", "sqrt",

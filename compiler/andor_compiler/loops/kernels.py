@@ -56,6 +56,7 @@ def make_kernels(storage: Storage) -> list[Kernel]:
     kernels += [
         Kernel("gradient", "Passes the leaves' counts on to the weights.", linear.gradient("gradient")),
         Kernel("listing", "Lists one example's gradient, entry by entry.", linear.gradient("listing")),
+        Kernel("exclude_used", "Rules out what the last derivation used of the example.", linear.exclusion()),
         Kernel("entropy", "Takes the expected score from the result.", linear.entropy()),
         Kernel("risk", "Rewards each output value with the expected loss that it saves.", risk),
         Kernel("loss", "Charges each output value its declared loss against the annotation.", loss),

@@ -80,6 +80,11 @@ class LinearPasses(Builder):
         leaves, buffer = (table for table in self.plan.tables if isinstance(table, Leaf)), self.storage.buffer
         return [Do(call("deduct", FRAME, buffer(leaf, "values"), buffer(leaf, "counts"))) for leaf in leaves]
 
+    def exclusion(self) -> list[Statement]:
+        """After it, the best derivation shares no weighted entry of the example's own leaves with the last."""
+        leaves = (t for t in self.plan.tables if isinstance(t, Leaf) and t.axes and has_weights(t) and not t.shared)
+        return [Do(call("exclude", *(self.storage.buffer(t, arena) for arena in ("values", "counts")))) for t in leaves]
+
     def marginals(self, algebra: Algebra = SCORES) -> list[Statement]:
         """Adds up the counts of each output's cells and values."""
         body: list[Statement] = [

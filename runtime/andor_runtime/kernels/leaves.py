@@ -65,6 +65,14 @@ def deduct(frame: Any, leaf: Any, counts: Any) -> None:
 
 
 @helper
+def exclude(leaf: Any, counts: Any) -> None:
+    """Rules out the entries that have a count."""
+    scores, uses = flat(leaf), flat(counts)
+    for k in lanes(0, extent(scores, 0), WIDTH):
+        scores[k] = if_below(0.0, uses[k], -inf, scores[k])
+
+
+@helper
 def enlist(leaf: Any, places: Any, sides: Any) -> None:
     """Lists the indices of a leaf's possible entries, given the start and stop of each of its axes."""
     rows, last, count = block(leaf, ()), len(sides) // 2 - 1, 0
