@@ -1,0 +1,15 @@
+"""Features, metrics and pictures for grammars of images. Needs the extra `vision`."""
+
+from importlib.util import find_spec
+
+if _missing := [name for name in ("PIL", "matplotlib") if find_spec(name) is None]:
+    raise ModuleNotFoundError(
+        f"andor.vision needs {' and '.join(_missing)}: install the extra, as in pip install 'andorc[vision]'",
+        name=_missing[0],
+    )
+
+from andor.vision.features import CHANNELS, hog
+from andor.vision.images import read_image, resized
+from andor.vision.pyramids import Mosaic, Pyramid, scales
+
+__all__ = ["CHANNELS", "Mosaic", "Pyramid", "hog", "read_image", "resized", "scales"]
