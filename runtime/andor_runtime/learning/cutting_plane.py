@@ -14,7 +14,7 @@ import numpy as np
 from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.learning.dual import Dual
 from andor_runtime.learning.objective import Objective, Risk, check_positive
-from andor_runtime.learning.planes import Bundles, Planes, add_plane, height
+from andor_runtime.learning.planes import MEMORY, Bundles, Planes, add_plane, height, measure
 from andor_runtime.learning.problem import Progress, Vector
 from andor_runtime.learning.terms import Compiled, tangent
 
@@ -38,19 +38,28 @@ def _take_highest(planes: Planes, term: int, factor: float, w: Any, slope: Any) 
     return factor * high
 
 
+@helper
+def _favour_highest(planes: Planes, term: int) -> float:
+    """Here a share only keeps a plane from being dropped. Gives the height of the one that has it."""
+    own, top = planes.of[term], 0
+    for j in range(planes.counts[term]):
+        own[j].share, top = 0.0, j if own[j].height > own[top].height else top
+    own[top].share = 1.0
+    return float(own[top].height)
+
+
 @entry
-def _fill_cache(it: Compiled, order: Any, done: int, planes: Planes, turn: int) -> int:
-    """Adds each term's tangent, in place of an old plane if there is no other room."""
+def _fill_cache(it: Compiled, order: Any, done: int, planes: Planes) -> int:
+    """Adds each term's tangent, in place of its lowest plane if there is no other room."""
     for term in range(done, len(order)):
         value, count = tangent(it, term)
         if count < 0:
             return term
-        highest = -inf
-        for j in range(planes.counts[term]):
-            highest = max(highest, height(planes, term, j, it.plane.w))
-            planes.of[term, j].share = j != turn % planes.counts[term]
-        if value > highest + 1e-12 * abs(value) and not add_plane(planes, term, it.plane, count, value):
+        measure(planes, term, it.plane.w)
+        is_new = value > _favour_highest(planes, term) + 1e-12 * abs(value)
+        if is_new and not add_plane(planes, term, it.plane, count, value):
             return term
+        _favour_highest(planes, term)
     return len(order)
 
 
@@ -135,13 +144,14 @@ class _Cuts:
 
 @dataclass(frozen=True)
 class CuttingPlane:
-    """Stops when the duality gap is at most `gap` times the objective."""
+    """Stops when the duality gap is at most `gap` times the objective. The cache takes at most `memory` bytes."""
 
     gap: float = 1e-3
     max_passes: int = 2000
+    memory: float = MEMORY
 
     def __post_init__(self) -> None:
-        check_positive(gap=self.gap, max_passes=self.max_passes)
+        check_positive(gap=self.gap, max_passes=self.max_passes, memory=self.memory)
 
     def needs_convexity(self, risk: Risk) -> bool:
         return True
@@ -150,15 +160,15 @@ class CuttingPlane:
         problem, risk = objective.problem, objective.risk
         dual = Dual(objective, w, self.gap, np.arange(len(w)), len(w))
         cuts, terms = _Cuts(dual, len(w)), risk.terms() if risk.has_sparse_terms else None
-        cache = Bundles(terms.floors, _CACHED) if terms else None
+        cache = Bundles(terms.floors, _CACHED, self.memory, terms.compiled.plane.sums) if terms else None
 
-        def cut(at: Vector, turn: int | None) -> tuple[float, Vector]:
+        def cut(at: Vector, afresh: bool) -> tuple[float, Vector]:
             if terms is None or cache is None:
                 value, slope = risk(at)
                 return objective.C * value, objective.C * slope
             problem.load(at)
-            if turn is not None:
-                terms.sweep(_fill_cache, np.arange(len(terms.factors)), lambda _: (cache.with_room(), turn))
+            if afresh:
+                terms.sweep(_fill_cache, np.arange(len(terms.factors)), lambda _: (cache.with_room(),))
             slope = np.zeros(len(problem.stored))
             return _cut_from_cache(cache.planes, objective.C * terms.factors, problem.stored, slope), slope[
                 problem.slots
@@ -166,14 +176,14 @@ class CuttingPlane:
 
         # The centre is the best point for the objective with its proximal term, which the cuts are aimed at.
         centre, at, gap = (w, dual.best.objective), w, inf
-        for turn in range(self.max_passes):
-            value, slope = cut(at, turn)
+        for _ in range(self.max_passes):
+            value, slope = cut(at, True)
             reached = objective.penalty(at) + value
             dual.offer(at, reached)
             centre = min(centre, (at, reached), key=lambda point: point[1] + dual.proximal(point[0]))
             for tries in range(1 + _MOST_FROM_CACHE * bool(cache)):
                 if tries:
-                    value, slope = cut(at, None)
+                    value, slope = cut(at, False)
                     if value + slope @ (cuts.w - at) - cuts.mixture < _DEEP_ENOUGH * gap:
                         break
                 cuts.add(at, value, slope)

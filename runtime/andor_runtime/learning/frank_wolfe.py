@@ -15,7 +15,7 @@ from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.learning.cutting_plane import CuttingPlane
 from andor_runtime.learning.dual import Dual, Implied, implied_weight
 from andor_runtime.learning.objective import Objective, Risk, check_positive
-from andor_runtime.learning.planes import Bundles, Planes, add_plane, height, remove_plane
+from andor_runtime.learning.planes import MEMORY, Bundles, Planes, add_plane, measure, remove_plane
 from andor_runtime.learning.problem import Progress, Vector
 from andor_runtime.learning.terms import Compiled, Plane, tangent
 
@@ -23,16 +23,6 @@ _MOST_PLANES = 24  # For each term. Beyond it, the two with the least shares are
 _PASSES_BEFORE_CUTS, _MOST_WEIGHTS_FOR_CUTS = 100, 50_000
 _SHARE_LEFT = 0.1  # Of the gap that a pass met: what the known planes may leave.
 _WORK_PER_TERM, _WORK_PER_ENTRY, _WORK_AFTER_PASS = 8000, 8, 1.5  # In operations of inference, and in passes.
-
-
-@helper
-def _measure(planes: Planes, term: int, w: Any) -> int:
-    """Notes the height of each of the term's planes, and gives how many entries that read."""
-    read = 0
-    for j in range(planes.counts[term]):
-        own = planes.of[term, j]
-        own.height, read = height(planes, term, j, w), read + own.stop - own.start
-    return read
 
 
 @helper
@@ -75,7 +65,7 @@ def _visit(it: Compiled, order: Any, done: int, planes: Planes, factors: Any, du
         value, count = tangent(it, term)
         if count < 0:
             return position
-        _measure(planes, term, it.plane.w)
+        measure(planes, term, it.plane.w)
         highest, own, slack = -inf, planes.of[term], 1e-12 * abs(value)
         for j in range(planes.counts[term] - 1, -1, -1):
             if own[j].share == 0 and own[j].height < value - slack:
@@ -100,7 +90,7 @@ def _revisit(
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
             other = position + np.int64(((state >> np.uint64(32)) * np.uint64(live - position)) >> np.uint64(32))
             term, order[other] = order[other], order[position]
-            budget -= _measure(planes, term, plane.w)
+            budget -= measure(planes, term, plane.w)
             gained, read = _exchange(planes, term, factors[term], dual, plane)
             gap, budget, order[position] = gap + gained, budget - read - 20, term
             if gained > 0:
@@ -126,13 +116,14 @@ def _mixed_offset(planes: Planes, factors: Any) -> float:
 
 @dataclass(frozen=True)
 class FrankWolfe:
-    """Stops when the duality gap is at most `gap` times the objective."""
+    """Stops when the duality gap is at most `gap` times the objective. The planes take at most `memory` bytes."""
 
     gap: float = 1e-3
     max_passes: int = 1000
+    memory: float = MEMORY
 
     def __post_init__(self) -> None:
-        check_positive(gap=self.gap, max_passes=self.max_passes)
+        check_positive(gap=self.gap, max_passes=self.max_passes, memory=self.memory)
 
     def needs_convexity(self, risk: Risk) -> bool:
         return True
@@ -140,10 +131,11 @@ class FrankWolfe:
     def minimise(self, objective: Objective, w: Vector, seed: int) -> Iterator[Progress]:
         terms, problem, random = objective.risk.terms(), objective.problem, np.random.default_rng(seed)
         if terms is None:  # With the whole risk as its one block, this method is that one.
-            yield from CuttingPlane(self.gap, self.max_passes).minimise(objective, w, seed)
+            yield from CuttingPlane(self.gap, self.max_passes, self.memory).minimise(objective, w, seed)
             return
         dual = Dual(objective, w, self.gap, problem.slots, len(problem.stored))
-        factors, bundles, met = objective.C * terms.factors, Bundles(terms.floors, _MOST_PLANES), np.zeros(1)
+        factors, met = objective.C * terms.factors, np.zeros(1)
+        bundles = Bundles(terms.floors, _MOST_PLANES, self.memory, terms.compiled.plane.sums)
         budget = _WORK_AFTER_PASS * (problem.work + _WORK_PER_TERM * len(factors)) / _WORK_PER_ENTRY
         start = dual.best.w
         while True:
@@ -174,5 +166,5 @@ class FrankWolfeFirst(FrankWolfe):
         for number, progress in enumerate(super().minimise(objective, w, seed), 1):
             yield progress
             if number == _PASSES_BEFORE_CUTS and len(w) <= _MOST_WEIGHTS_FOR_CUTS and not progress.converged:
-                yield from CuttingPlane(self.gap, self.max_passes).minimise(objective, progress.w, seed)
+                yield from CuttingPlane(self.gap, self.max_passes, self.memory).minimise(objective, progress.w, seed)
                 return

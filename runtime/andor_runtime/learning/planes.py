@@ -1,10 +1,12 @@
-"""Keeps, for each term of a risk, some of the planes under it."""
+"""Keeps, for each term of a risk, some of the planes under it, in a bounded number of bytes."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from andor_runtime.errors import in_units
 from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.learning.pairs import Integers
 from andor_runtime.learning.problem import Vector
@@ -14,6 +16,10 @@ _PLANE = np.dtype(
     {"names": ["start", "stop", "offset", "share", "height"], "formats": 2 * ["i8"] + 3 * ["f8"]}, align=True
 )
 _USED, _NEEDED = range(2)
+MEMORY = 2**31  # Bytes, by default.
+_ENTRY_BYTES = 12
+# Shares of the room. New planes stop at the first, as merging needs the rest. Thinning starts at the second.
+_FULL, _CROWDED, _THINNED = 7 / 8, 3 / 4, 5 / 8
 
 
 class Planes(NamedTuple):
@@ -35,6 +41,16 @@ def height(planes: Planes, term: int, j: int, w: Any) -> float:
 
 
 @helper
+def measure(planes: Planes, term: int, w: Any) -> int:
+    """Notes the height of each of the term's planes, and gives how many entries that read."""
+    read = 0
+    for j in range(planes.counts[term]):
+        own = planes.of[term, j]
+        own.height, read = height(planes, term, j, w), read + own.stop - own.start
+    return read
+
+
+@helper
 def remove_plane(planes: Planes, term: int, j: int) -> None:
     planes.counts[term] -= 1
     own, last = planes.of[term, j], planes.of[term, planes.counts[term]]
@@ -42,12 +58,19 @@ def remove_plane(planes: Planes, term: int, j: int) -> None:
 
 
 @helper
-def _least(planes: Planes, term: int, but: int) -> int:
-    least = int(but == 0)
+def _length(own: Any) -> int:
+    return int(own.stop - own.start)
+
+
+@helper
+def least(planes: Planes, term: int, but: int) -> int:
+    """The lowest of the planes with the least share; -1 if there is none. A level one takes no room, and stays."""
+    own, found = planes.of[term], -1
     for j in range(planes.counts[term]):
-        if j != but and planes.of[term, j].share < planes.of[term, least].share:
-            least = j
-    return least
+        is_less = found < 0 or (own[j].share, own[j].height) < (own[found].share, own[found].height)
+        if is_less and j != but and _length(own[j]):
+            found = j
+    return found
 
 
 @helper
@@ -69,19 +92,41 @@ def _merge(planes: Planes, term: int, a: int, b: int, sums: Any) -> None:
 
 
 @helper
+def _shed(planes: Planes, term: int, sums: Any, merging: bool) -> int:
+    """Drops the term's least plane if it has no share, or else may merge it with the next least. Gives how many
+    entries that saves: -1 if it did neither, and then it may have asked for room."""
+    own, a = planes.of[term], least(planes, term, -1)
+    if a < 0:
+        return -1
+    saved = _length(own[a])
+    if own[a].share > 0:
+        b = least(planes, term, a)
+        if b < 0 or not merging:
+            return -1
+        saved += _length(own[b])
+        if planes.room[_USED] + saved > len(planes.slots):
+            planes.room[_NEEDED] = saved
+            return -1
+        _merge(planes, term, b, a, sums)
+        saved -= _length(own[b])
+    remove_plane(planes, term, a)
+    return saved
+
+
+@helper
 def add_plane(planes: Planes, term: int, plane: Plane, count: int, value: float) -> bool:
     """Keeps the plane that has this value at the present weights, with no share; or asks for room."""
-    own, is_full = planes.of[term], planes.counts[term] == planes.of.shape[1]
-    a = _least(planes, term, -1) if is_full else 0
-    b = _least(planes, term, a) if is_full else 0
-    needed = count + is_full * (own[a].stop - own[a].start + own[b].stop - own[b].start)
-    if planes.room[_USED] + needed > len(planes.slots):
-        planes.room[_NEEDED] = needed
+    own = planes.of[term]
+    for j in range(planes.counts[term] * (count == 0)):
+        if not _length(own[j]):  # Of two level planes the higher will do.
+            own[j].offset = own[j].height = max(value, own[j].offset)
+            return True
+    if planes.counts[term] == len(own) and _shed(planes, term, plane.sums, True) < 0:
+        planes.room[_NEEDED] += count
         return False
-    if is_full:
-        if own[a].share > 0:
-            _merge(planes, term, b, a, plane.sums)
-        remove_plane(planes, term, a)
+    if planes.room[_USED] + count > _FULL * len(planes.slots):
+        planes.room[_NEEDED] = max(count, 1)
+        return False
     new, at = own[planes.counts[term]], planes.room[_USED]
     for k in range(count):
         planes.slots[at + k], planes.values[at + k] = plane.slots[k], plane.values[k]
@@ -93,39 +138,69 @@ def add_plane(planes: Planes, term: int, plane: Plane, count: int, value: float)
 
 
 @entry
-def _compact(planes: Planes, slots: Any, values: Any) -> int:
-    """Copies the planes that are still kept, if there is anywhere to; gives their number of entries."""
+def _thin(planes: Planes, sums: Any, excess: int) -> int:
+    """Saves `excess` entries if it can, in the terms with the most planes first. Gives how many planes went."""
+    gone = 0
+    for merging in range(2):
+        for most in range(planes.of.shape[1], 1, -1):
+            for term in range(len(planes.counts)):
+                saved = _shed(planes, term, sums, merging == 1) if excess > 0 and planes.counts[term] >= most else -1
+                excess, gone = excess - max(saved, 0), gone + (saved >= 0)
+    return gone
+
+
+@entry
+def _compact(planes: Planes, terms: Any, numbers: Any) -> None:
+    """Moves these planes, which are in the order of their starts, down over the gaps between them."""
     at = 0
-    for term in range(len(planes.counts)):
-        for j in range(planes.counts[term]):
-            own = planes.of[term, j]
-            length = own.stop - own.start
-            if len(slots):
-                for k in range(length):
-                    slots[at + k], values[at + k] = planes.slots[own.start + k], planes.values[own.start + k]
-                own.start, own.stop = at, at + length
-            at += length
-    return at
+    for k in range(len(terms)):
+        own = planes.of[terms[k], numbers[k]]
+        start, length = own.start, _length(own)
+        for j in range(length if start != at else 0):
+            planes.slots[at + j], planes.values[at + j] = planes.slots[start + j], planes.values[start + j]
+        own.start, own.stop, at = at, at + length, at + length
+    planes.room[_USED] = at
 
 
 class Bundles:
-    """Each term starts with one level plane, at its floor."""
+    """Each term starts with one level plane, at its floor. The slopes take at most `memory` bytes, unless one plane
+    for each term needs more. `sums` has a zero for each slot."""
 
-    def __init__(self, floors: Vector, most: int) -> None:
+    def __init__(self, floors: Vector, most: int, memory: float, sums: Vector) -> None:
         each = np.zeros((len(floors), most), _PLANE)
-        each["offset"][:, 0], each["share"][:, 0] = floors, 1
-        room = 1 << 16
+        each["offset"][:, 0], each["height"][:, 0], each["share"][:, 0] = floors, floors, 1
+        self._memory, self._sums, self._is_over = memory, sums, False
+        self._most_room = int(min(memory, 2**62) // _ENTRY_BYTES)
+        room = min(1 << 16, self._most_room)
         self.planes = Planes(
             np.ones(len(floors), np.int64), each, np.empty(room, np.int32), np.empty(room), np.zeros(2, np.int64)
         )
 
+    def _compacted(self) -> int:
+        planes = self.planes
+        terms, numbers = np.nonzero(np.arange(planes.of.shape[1]) < planes.counts[:, None])
+        order = np.argsort(planes.of["start"][terms, numbers])
+        _compact(planes, terms[order], numbers[order])
+        return int(planes.room[_USED])
+
+    def _grow(self, room: int) -> None:
+        for array in (self.planes.slots, self.planes.values):
+            if room > len(array):
+                array.resize(room, refcheck=False)  # In place, so that there are never two copies.
+
     def with_room(self) -> Planes:
         planes = self.planes
-        if planes.room[_NEEDED]:
-            room = max(
-                len(planes.slots), 2 * (_compact(planes, planes.slots[:0], planes.values[:0]) + planes.room[_NEEDED])
-            )
-            slots, values = np.empty(room, np.int32), np.empty(room)
-            planes.room[:] = _compact(planes, slots, values), 0
-            self.planes = planes._replace(slots=slots, values=values)
-        return self.planes
+        if needed := int(planes.room[_NEEDED]):
+            wanted = self._compacted() + needed
+            self._grow(min(2 * wanted, self._most_room))
+            if wanted > _CROWDED * len(planes.slots):
+                while _thin(planes, self._sums, wanted - int(_THINNED * len(planes.slots))):
+                    wanted = self._compacted() + needed
+            if wanted > _CROWDED * len(planes.slots):
+                self._grow(int(wanted / _THINNED) + 1)
+                if not self._is_over:
+                    limit = in_units(int(self._memory))
+                    warnings.warn(f"one plane for each example needs more than memory={limit}", stacklevel=2)
+                self._is_over = True
+            planes.room[_NEEDED] = 0
+        return planes
