@@ -10,12 +10,11 @@ INTERFACE = 1  # Raised when generated modules of an earlier version would no lo
 # All that generated code may import from `kernels.library`.
 KERNEL_NAMES = (
     "Width", "absolute", "active", "address", "allows", "block", "checked", "codes", "conclude", "cos", "credit",
-    "deduct", "enlist", "exclude", "exp", "exponential", "exponentiate", "fill", "finite_loss", "floor", "helper",
-    "if_below",
-    "integers", "lane_max", "lane_sum", "lanes", "list_features", "log", "loss_if_unset", "mark", "matches",
-    "maximum", "minimum", "nearest", "normalise", "offer", "packed", "pick", "power_of_two", "project",
-    "project_with_care", "ratio", "reals", "scatter", "settle", "share", "sin", "size", "slot", "splat", "sqrt",
-    "table", "tell", "temper", "times", "unscaled", "weighted",
+    "deduct", "distance_transform", "enlist", "exclude", "exp", "exponential", "exponentiate", "fill", "finite_loss",
+    "floor", "helper", "if_below", "integers", "lane_max", "lane_sum", "lanes", "list_features", "log", "loss_if_unset",
+    "mark", "matches", "maximum", "minimum", "nearest", "normalise", "offer", "packed", "pick", "power_of_two",
+    "project", "project_with_care", "ratio", "reals", "scatter", "settle", "share", "sin", "size", "slot", "splat",
+    "spring_shape", "sqrt", "table", "tell", "temper", "times", "unscaled", "weighted",
 )  # fmt: skip
 
 Member = str | int

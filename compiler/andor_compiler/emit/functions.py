@@ -176,7 +176,7 @@ class FunctionPrinter(ExpressionPrinter):
         ends = [self.number(loop.start), self.number(loop.stop)]
         if loop.width:
             return self.call("lanes", [*ends, self.value(loop.width)]).code
-        return f"range({ends[0].code}, {ends[1].code})"
+        return f"range({ends[0].code}, {ends[1].code}{f', {loop.step}' * (loop.step > 1)})"
 
     def _block(self, body: Sequence[Statement], scope: Names, depth: int) -> list[str]:
         outer, self._scope = self._scope, scope

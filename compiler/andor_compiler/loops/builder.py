@@ -11,6 +11,7 @@ from andor_compiler.loops.contraction import OVERWRITE, Contraction, Contractor
 from andor_compiler.loops.ir import Buffer, Do, Field, Load, Loop, Quote, Statement, call, when
 from andor_compiler.loops.nests import Space
 from andor_compiler.loops.storage import Storage
+from andor_compiler.loops.transforms import Transformer
 from andor_compiler.plan.axes import shape
 from andor_compiler.plan.scope import Axis, Scope, is_fixed
 from andor_compiler.plan.tables import Chart, Clause, Linear, Outputs, Stage, Sweep, Table
@@ -41,7 +42,9 @@ class Builder:
         self._contractor = Contractor(storage)
 
     def lower(self, contraction: Contraction, facts: Facts | None = None) -> list[Statement]:
-        return self._contractor.lower(contraction, facts or self.setting.facts)
+        facts = facts or self.setting.facts
+        by_lines = Transformer(self.storage, self._contractor.lower).transform(contraction, facts)
+        return self._contractor.lower(contraction, facts) if by_lines is None else by_lines
 
     def each(
         self,

@@ -31,15 +31,16 @@ from andor_compiler.loops.ir import (
     Value,
     Width,
     call,
-    expressions,
     map_parts,
     parts,
     rewrite,
     rewrite_load,
+    uses,
     when,
 )
 from andor_compiler.loops.nests import Level, Space, tested
 from andor_compiler.loops.storage import Storage, is_unit_stride
+from andor_compiler.loops.tiles import tiled
 from andor_compiler.plan.scope import Axis
 
 
@@ -66,7 +67,7 @@ _SCALAR_ONLY = {"checked", "finite_loss", "log", "weighted"}
 @dataclass(frozen=True)
 class Contraction:
     """Where one of the `guards` holds its value, a term adds nothing, and so may be skipped. What is `known` needs
-    no test."""
+    no test. A `tiled` one is the only one to write to its target."""
 
     target: Load
     factors: Sequence[Value]
@@ -75,10 +76,7 @@ class Contraction:
     algebra: Algebra = SUM_PRODUCT
     guards: Sequence[tuple[Load, Expr]] = ()
     known: Sequence[Expr] = ()
-
-
-def _uses(value: Value) -> set[str]:
-    return variables(*expressions(value))
+    tiled: bool = False
 
 
 def _position(indices: Sequence[Expr], lane: str) -> int | None:
@@ -99,7 +97,7 @@ def _is_vector(expr: Expr, lane: str) -> bool:
 def _reusing(kept: list[str], summed: list[str], factors: Sequence[Value], lane: str | None) -> list[str]:
     """Puts first the loops over a large shared table, so that each slice of it serves all positions from the cache."""
     loads = [part for factor in factors for part in parts(factor) if isinstance(part, Load)]
-    large = {name for load in loads if load.buffer.array.shared and len(load.indices) > 2 for name in _uses(load)}
+    large = {name for load in loads if load.buffer.array.shared and len(load.indices) > 2 for name in uses(load)}
     return sorted(kept, key=lambda name: name not in large or name == lane) if summed else kept
 
 
@@ -122,7 +120,7 @@ class Contractor:
                 cases = [self._case(it, index, TRUE, index), self._case(it, index, FALSE, negate(index))]
                 return [statement for case in cases for statement in self.lower(case, facts)]
         values = [it.target, *it.factors]
-        space = Space.of(it.axes, it.conditions, values, facts.assume(*it.known), self.storage, kept=_uses(it.target))
+        space = Space.of(it.axes, it.conditions, values, facts.assume(*it.known), self.storage, kept=uses(it.target))
         if space is None:
             return []
         target = rewrite_load(it.target, space.rewrite)
@@ -137,7 +135,7 @@ class Contractor:
             factors = [map_parts(f, lambda load: self._along(load, lane), lambda e: e) for f in factors]
             width = self.storage.width(self._lane_array(lane, [target, *factors]))
             kept, summed = ([name for name in names if name != lane] for names in (kept, summed))
-            if lane not in _uses(target):
+            if lane not in uses(target):
                 summed.append(lane)
             elif space.links(lane) & {*summed}:  # Their bounds would differ from lane to lane.
                 kept, summed = [*kept, *summed, lane], []
@@ -145,10 +143,12 @@ class Contractor:
                 kept.append(lane)
         kept = _reusing(kept, summed, factors, lane)
         before, levels = space.levels(kept + summed)
+        if it.tiled and lane and width and summed and (lane in kept or all(lane in uses(f) for f in factors)):
+            return tested(before, tiled(target, factors, levels[: len(kept)], levels[len(kept) :], lane, width))
         # Each guard is tested in the outermost loop that can, unless that would be once for each lane.
         guards: dict[str, list[Value]] = {}
         for load, nothing in it.guards:
-            names = _uses(load := rewrite_load(load, space.rewrite)) & {*space.names}
+            names = uses(load := rewrite_load(load, space.rewrite)) & {*space.names}
             if names and lane not in names:
                 guards.setdefault(max(names, key=(kept + summed).index), []).append(call("!=", load, nothing))
         nest = _Nest(it.algebra, lane, width, lane in kept, guards)
@@ -178,16 +178,16 @@ class Contractor:
                 return _is_vector(part, lane)
             at = _position(part.indices, lane)
             # A turned copy pays only if each of its entries is read more than once.
-            reused = part.buffer.array.shared or not {*space.names} <= _uses(part)
+            reused = part.buffer.array.shared or not {*space.names} <= uses(part)
             turnable = may_turn and at is not None and reused and self.storage.can_turn(part)
-            return lane not in _uses(part) or at == len(part.indices) - 1 or turnable
+            return lane not in uses(part) or at == len(part.indices) - 1 or turnable
 
         if any(map(_has_scalar_call, factors)):
             return None
         read = [part for factor in factors for part in parts(factor)]
         for lane in [*kept, *reversed(summed)]:
-            vector = lane in kept or any(lane in _uses(factor) for factor in factors)
-            free = lane not in variables(*space.tests) and fits(target, lane, may_turn=False)
+            vector = lane in kept or any(lane in uses(factor) for factor in factors)
+            free = space.is_dense(lane) and fits(target, lane, may_turn=False)
             if vector and free and all(fits(part, lane, self.may_turn and lane in kept) for part in read):
                 return lane
         return None
@@ -201,7 +201,7 @@ class Contractor:
         return twin
 
     def _lane_array(self, lane: str, values: Sequence[Value]) -> Array:
-        read = [part for value in values for part in parts(value) if lane in _uses(part)]
+        read = [part for value in values for part in parts(value) if lane in uses(part)]
         loads = [part.buffer.array for part in read if isinstance(part, Load)]
         reads = (node for part in read if not isinstance(part, Load) for node in walk(part))
         return loads[0] if loads else next(self.storage.data[n.name] for n in reads if isinstance(n, Read))
@@ -223,16 +223,16 @@ class _Nest:
     def product(self, factors: Sequence[Value], levels: Sequence[Level]) -> tuple[list[Statement], Value]:
         """Statements, and then a value, for the sum over the levels of the factors' product."""
         names = {level.name for level in levels}
-        deeper = [f for f in factors if (_uses(f) & names if self.algebra.distributes else names)]
+        deeper = [f for f in factors if (uses(f) & names if self.algebra.distributes else names)]
         here = [factor for factor in factors if factor not in deeper]
-        here.sort(key=lambda factor: self.lane in _uses(factor))  # Scalars multiply first.
+        here.sort(key=lambda factor: self.lane in uses(factor))  # Scalars multiply first.
         statements: list[Statement] = []
         if levels:
             level, total = levels[0], Local(f"total'local{len(levels)}")
             body, value = self.product(deeper, levels[1:])
             is_lane = level.name == self.lane
             start: Value = self.algebra.zero
-            if self.width and (is_lane or (self.in_target and any(self.lane in _uses(f) for f in deeper))):
+            if self.width and (is_lane or (self.in_target and any(self.lane in uses(f) for f in deeper))):
                 start = call("splat", start, self.width)
             if is_lane:
                 value = call("active", Var(name=level.name), value, self.algebra.zero)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from andor_compiler.graph.expressions import Expr
+from andor_compiler.graph.expressions import Expr, variables
 from andor_compiler.plan.scope import Axis
 
 # Where an array's entries live. One array may have a copy in several arenas: its values, their counts.
@@ -88,6 +88,7 @@ class Loop:
     body: Sequence["Statement"]
     width: Width | None = None
     backwards: bool = False
+    step: int = 1
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,10 @@ def parts(value: Value) -> Iterator["Expr | Load"]:
 
 def expressions(*values: Value) -> list[Expr]:
     return [e for v in values for part in parts(v) for e in (part.indices if isinstance(part, Load) else [part])]
+
+
+def uses(value: Value) -> set[str]:
+    return variables(*expressions(value))
 
 
 def map_parts(value: Value, on_load: Callable[[Load], Load], on_expr: Callable[[Expr], Expr]) -> Value:

@@ -1,6 +1,6 @@
 """The linear part of a plan: scores from weights, and its transpose, the gradient from counts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf
 from typing import Literal
 
@@ -21,10 +21,12 @@ from andor_compiler.loops.ir import (
     Value,
     call,
     rewrite,
+    rewrite_load,
     when,
 )
 from andor_compiler.loops.nests import Space
 from andor_compiler.plan.tables import Leaf, Linear, Outputs, Projection, Table, Term, Weights
+from andor_compiler.plan.windows import is_window
 
 
 def _is_output(term: Term) -> bool:
@@ -35,9 +37,9 @@ class LinearPasses(Builder):
     def _over(
         self, table: Linear, term: Term, target: Load, factors: Sequence[Value], algebra: Algebra = SCORES
     ) -> list[Statement]:
-        return self.lower(
-            Contraction(target, factors, [*table.axes, *term.binders], [*table.domain, *term.conditions], algebra)
-        )
+        axes, conditions = [*table.axes, *term.binders], [*table.domain, *term.conditions]
+        tiled = is_window(table) and target.buffer.arena == "values" and len(factors) == 2
+        return self.lower(Contraction(target, factors, axes, conditions, algebra, tiled=tiled))
 
     def _sparse(self, function: str, table: Projection, arena: Arena) -> list[Statement]:
         storage, buffer = self.storage, self.storage.buffer(table, arena)
@@ -123,6 +125,8 @@ class LinearPasses(Builder):
                         body += self._over(table, term, self.storage.load(term.operand, "counts"), factors)
                     elif kind == "listing":
                         body += self._list(table, term, self.storage.load(term.operand, "weights"))
+                    elif is_window(table):
+                        body += self._spread(table, term, self.storage.load(term.operand, "gradient"), factors)
                     else:
                         body += self._over(table, term, self.storage.load(term.operand, "gradient"), factors)
             return body
@@ -132,18 +136,35 @@ class LinearPasses(Builder):
         own = [s for table in tables if not table.shared for s in when(call("not", finishing), back(table))]
         return own + [s for table in tables if table.shared for s in when(finishing, back(table))]
 
-    def _list(self, table: Linear, term: Term, weight: Load) -> list[Statement]:
+    def _where_counted(self, table: Linear, body: Callable[[Space, Value], list[Statement]]) -> list[Statement]:
+        """Statements for each entry that has a count, which they are given."""
         count = Local("count'local")
 
         def at_entry(entry: Space) -> list[Statement]:
+            counts, own = rewrite(self.storage.load(table.entry, "counts"), entry.rewrite), body(entry, count)
+            return when(call("!=", counts, Real(value=0)), [Assign(count, counts), *own] if own else [])
+
+        return self.each(self.storage.in_order(table), table.domain, self.setting.facts, at_entry)
+
+    def _spread(self, table: Linear, term: Term, target: Load, factors: Sequence[Value]) -> list[Statement]:
+        """A window is long, and at temperature 0 few of its placements are used."""
+
+        def at_entry(entry: Space, _: Value) -> list[Statement]:
+            own, inside = term.rewrite(entry.rewrite), [rewrite(factor, entry.rewrite) for factor in factors]
+            return self.lower(
+                Contraction(rewrite_load(target, entry.rewrite), inside, own.binders, own.conditions), entry.inside
+            )
+
+        return self._where_counted(table, at_entry)
+
+    def _list(self, table: Linear, term: Term, weight: Load) -> list[Statement]:
+        def at_entry(entry: Space, count: Value) -> list[Statement]:
             values = [rewrite(value, entry.rewrite) for value in (weight, term.coefficient)]
             own = term.rewrite(entry.rewrite)
             space = Space.of(own.binders, own.conditions, values, entry.inside, self.storage)
             if space is None:
                 return []
             slot = call("slot", weight.buffer, *(space.rewrite(entry.rewrite(index)) for index in weight.indices))
-            credit = call("credit", FRAME, slot, call("*", count, space.rewrite(own.coefficient)))
-            counts = rewrite(self.storage.load(table.entry, "counts"), entry.rewrite)
-            return when(call("!=", counts, Real(value=0)), [Assign(count, counts), *space.around([Do(credit)])])
+            return space.around([Do(call("credit", FRAME, slot, call("*", count, space.rewrite(own.coefficient))))])
 
-        return self.each(self.storage.in_order(table), table.domain, self.setting.facts, at_entry)
+        return self._where_counted(table, at_entry)

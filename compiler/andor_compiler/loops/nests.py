@@ -46,6 +46,12 @@ def _needed(system: list[Affine], facts: Facts) -> list[Affine]:
     return system
 
 
+def _bounding(test: Expr, name: str) -> list[Affine] | None:
+    """The test as bounds on a variable, if it is linear in that."""
+    forms, it = inequalities(test), Var(name=name)
+    return forms if forms and all(form[it] and name not in form.without(it).variables for form in forms) else None
+
+
 @dataclass(frozen=True)
 class Level:
     """One loop of a nest, and what is left to test inside it."""
@@ -128,6 +134,10 @@ class Space:
     def inside(self) -> Facts:
         return self.facts.adding(self.system).assume(*self.tests)
 
+    def is_dense(self, name: str) -> bool:
+        """Whether the variable, in the innermost loop, would need no test."""
+        return all(_bounding(test, name) for test in self.tests if name in variables(test))
+
     def links(self, name: str) -> set[str]:
         """The other variables that share a condition with this one."""
         sets = [form.variables for form in self.system] + [variables(test) for test in self.tests]
@@ -153,8 +163,7 @@ class Space:
             from_data: list[Affine] = []
             for test in self.tests:
                 if depth(variables(test)) == i:
-                    forms = inequalities(test)
-                    if forms and all(form[it] and name not in form.without(it).variables for form in forms):
+                    if forms := _bounding(test, name):
                         from_data += forms
                     else:
                         tests.append(test)

@@ -18,6 +18,7 @@ from andor_compiler.plan.tables import (
     Access,
     Chart,
     Leaf,
+    Linear,
     Outputs,
     Plan,
     Projection,
@@ -26,6 +27,7 @@ from andor_compiler.plan.tables import (
     Table,
     Weights,
 )
+from andor_compiler.plan.windows import is_window
 
 _POINT = Axis("point", ZERO, ONE)  # The one axis of an array that has none.
 
@@ -51,7 +53,8 @@ def _outer_variables(plan: Plan) -> set[tuple[Table, str]]:
     same: dict[tuple[Table, str], list[tuple[Table, str]]] = {}
     for table in plan.tables:
         clauses = table.clauses if isinstance(table, Chart) else ()
-        for condition in (*table.domain, *(c for clause in clauses for c in clause.conditions)):
+        outer |= {(table, name) for name in variables(*table.domain)}
+        for condition in (c for clause in clauses for c in clause.conditions):
             if len(names := variables(condition)) > 1:
                 outer |= {(table, name) for name in names}
         for operand in (operand for clause in clauses for operand in clause.operands):
@@ -82,6 +85,7 @@ class Storage:
         self._scales: dict[Table, Array] = {}
         self._leaves: dict[Array, Table] = {}
         self._twins: dict[tuple[Array, int], Array] = {}
+        self._scratch: dict[object, Array] = {}
         self.originals: dict[Array, Array] = {}
         program = plan.setting.program
 
@@ -101,10 +105,18 @@ class Storage:
                 order = self.orders.get(table) or self._choose_order(table, wanted.get(table))
                 self._place(table, order, "weight" if isinstance(table, Weights) else "table")
                 for access in table.reads() if order else ():
-                    lane = table.axes[order[-1]].name
+                    lane = self._channel(table) or table.axes[order[-1]].name
                     along = [k for k, index in enumerate(access.indices) if is_unit_stride(index, lane)]
                     if along:
                         wanted.setdefault(access.table, along[-1])
+
+    def _channel(self, table: Table) -> str | None:
+        """The variable that a window sums along its input's last axis, if that is long enough for a vector."""
+        if not (isinstance(table, Linear) and is_window(table)):
+            return None
+        term = table.terms[0]
+        along = (b for b in term.binders if b.var == term.coefficient.args[-1] and self.setting.typical(b.extent) > 4)
+        return next((binder.name for binder in along), None)
 
     def _new(self, name: str, role: Role, axes: Sequence[Axis], **options: bool) -> Array:
         self.arrays.append(Array(len(self.arrays), stem(name), role, tuple(axes) or (_POINT,), **options))
@@ -174,6 +186,13 @@ class Storage:
             axes = [Axis("", ZERO, rows), Axis("", ZERO, Int(value=len(table.axes)))]
             self.data[name] = self._new(name, "table", axes, shared=True, integer=True)
         return self.data[name]
+
+    def scratch(self, name: str, *axes: Axis) -> Buffer:
+        """Room that holds nothing from one use to the next, so that all who need as much can have the same."""
+        key = name, tuple((axis.start, axis.stop) for axis in axes)
+        if key not in self._scratch:
+            self._scratch[key] = self._new(name, "table", axes, padded=True)
+        return Buffer(self._scratch[key], "values")
 
     def can_turn(self, load: Load) -> bool:
         return load.buffer.array in self._leaves and load.buffer.arena != "counts"

@@ -1,6 +1,7 @@
 """The planner: from the graph IR to tables, contractions and their order."""
 
 from andor_compiler.graph.nodes import Program
+from andor_compiler.plan.reach import narrow
 from andor_compiler.plan.rules import RulePlanner
 from andor_compiler.plan.schedule import reachable, schedule
 from andor_compiler.plan.scope import Setting, Unplannable
@@ -22,6 +23,7 @@ def plan_root(program: Program, as_field: bool) -> Plan:
         setting = Setting(program)
         planner = RulePlanner(setting, cautious)
         tables = reachable(planner.root(as_field))
+        narrow(tables, setting)
         stages = schedule([table for table in tables if isinstance(table, Chart)], setting.facts)
         if stages is not None:
             weights, outputs = planner.leaves.weights, planner.leaves.outputs

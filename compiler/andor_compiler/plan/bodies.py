@@ -93,7 +93,7 @@ class Body:
                 self._meet_hazards(value)
                 fault = self.scope.setting.fault(place, "the score is NaN or +inf")
                 for term in leaves.terms(unguarded(value), self.scope, place):
-                    self._add_term(replace(term, fault=fault))
+                    self._add_term(replace(leaves.correlated(term, self.scope), fault=fault))
             case Require(condition=condition):
                 self._under(self._meet_hazards(condition)).require(unguarded(condition))
             case Set(args=args):

@@ -21,6 +21,7 @@ from andor_compiler.graph.nodes import Range
 from andor_compiler.plan.axes import Footprint, footprint, forms, ordered, shape, typical_size
 from andor_compiler.plan.scope import Axis, Scope, Setting
 from andor_compiler.plan.tables import Access, Leaf, Linear, Outputs, Projection, Table, Term, Weights
+from andor_compiler.plan.windows import Correlations
 from andor_runtime.errors import Place
 
 SWITCH = Range(start=ZERO, stop=Int(value=2))
@@ -71,6 +72,7 @@ class Leaves:
         self.outputs = {o.name: Outputs(o.name, _axes((*o.axes, *o.fields))) for o in program.outputs}
         self._inputs = {source.name: source for source in program.inputs}
         self._made: dict[object, Table] = {}
+        self._correlations = Correlations(setting)
 
     def terms(self, value: Expr, scope: Scope, place: Place) -> list[Term]:
         """The terms of a score. Each has as few variables as it can, so that tables stay small."""
@@ -118,8 +120,13 @@ class Leaves:
         indices = (dot.args[dot.split :] or (ZERO,)) + (dot.args[: dot.split] or (ZERO,))
         return Access(self._made.setdefault((dot.name, dot.features), table), indices)
 
+    def correlated(self, term: Term, scope: Scope) -> Term:
+        entry = self._correlations.entry(term, scope)
+        return Term(operand=entry, fault=term.fault) if entry else term
+
     def summed(self, term: Term, scope: Scope) -> Term:
         """The term with its sum over weights hoisted into a table, which is computed once for all who use it."""
+        term = self.correlated(term, scope)
         if not term.binders or term.operand is None or isinstance(term.operand.table, Outputs):
             return term
         access = self.tabulate(Linear, f"{term.operand.table.name}_dot", [replace(term, fault=None)], scope)

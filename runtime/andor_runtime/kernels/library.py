@@ -7,4 +7,5 @@ from andor_runtime.kernels.leaves import checked, deduct, enlist, exclude, settl
 from andor_runtime.kernels.outputs import allows, finite_loss, loss_if_unset
 from andor_runtime.kernels.primitives import *
 from andor_runtime.kernels.scaled import conclude, exponentiate, normalise, unscaled
+from andor_runtime.kernels.springs import distance_transform, spring_shape
 from andor_runtime.kernels.telling import offer, tell
