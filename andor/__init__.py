@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from andor.compiling import compile, compile_text, load
 from andor_runtime.bounds import Bounds
 from andor_runtime.data.annotations import UNSET, Partial
+from andor_runtime.data.lazy import Lazy
 from andor_runtime.errors import DataError, Error, GrammarError, NoDerivation, TooLarge
 from andor_runtime.fields.options import BP, ConvexBP, Report
 from andor_runtime.inference.options import Derivation, Inference, Plan
@@ -26,6 +27,7 @@ from andor_runtime.learning.criteria import (
 )
 from andor_runtime.learning.cutting_plane import CuttingPlane
 from andor_runtime.learning.frank_wolfe import FrankWolfe
+from andor_runtime.learning.incremental import Incremental
 from andor_runtime.learning.lbfgs import LBFGS
 from andor_runtime.learning.perceptron import Perceptron
 from andor_runtime.learning.problem import Progress
@@ -71,7 +73,9 @@ __all__ = [
     "FrankWolfe",
     "GrammarError",
     "Hinge",
+    "Incremental",
     "Inference",
+    "Lazy",
     "Likelihood",
     "Model",
     "NoDerivation",

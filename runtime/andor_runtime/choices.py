@@ -10,6 +10,7 @@ from andor_runtime.learning.blended import Blended
 from andor_runtime.learning.criteria import Criterion
 from andor_runtime.learning.cutting_plane import CuttingPlane
 from andor_runtime.learning.frank_wolfe import FrankWolfe, FrankWolfeFirst
+from andor_runtime.learning.incremental import Incremental
 from andor_runtime.learning.lbfgs import LBFGS
 from andor_runtime.learning.objective import Objective, Solver
 from andor_runtime.learning.perceptron import Perceptron
@@ -32,6 +33,7 @@ SOLVERS: dict[str, Callable[[], Solver]] = {
     "perceptron": Perceptron,
     "frank_wolfe": FrankWolfe,
     "cutting_plane": CuttingPlane,
+    "incremental": Incremental,
     "blended": Blended,
 }
 

@@ -26,7 +26,7 @@ from andor_runtime.inference.options import Inference
 from andor_runtime.inference.queries import Queries
 from andor_runtime.learning import rounds
 from andor_runtime.learning.blended import Blended
-from andor_runtime.learning.criteria import Criterion, OwnRisk
+from andor_runtime.learning.criteria import Criterion, OwnRisk, has_choices
 from andor_runtime.learning.objective import Objective, Risk, Solver, check_positive
 from andor_runtime.learning.pairs import Integers
 from andor_runtime.learning.problem import Pass, Progress
@@ -141,7 +141,7 @@ def _asymmetry(problem: TrainingSet, w: Floats, random: np.random.Generator) -> 
     features, makes the hidden choices at random."""
 
     def soft(at: Floats) -> float:
-        return float(problem.soft_maxima(at, 1, agreeing=True).sum())
+        return float(problem.soft_maxima(at, 1, agreeing=True, among=has_choices(problem.log_counts(True))).sum())
 
     noise, level, most = random.normal(0, _ASYMMETRY, len(w)), soft(w), _SWAY * problem.log_counts(True).sum()
     while (variance := soft(w + noise) + soft(w - noise) - 2 * level) > most:

@@ -113,9 +113,11 @@ class TrainingSet:
         values = self._run(replace(query, result="gradient", into=gradient, weights=factors), wanted)
         return float(values @ factors[wanted]), gradient[self.slots]
 
-    def soft_maxima(self, w: Vector, temperature: float, loss_scale: float = 0, agreeing: bool = False) -> Vector:
+    def soft_maxima(
+        self, w: Vector, temperature: float, loss_scale: float = 0, agreeing: bool = False, among: Any = slice(None)
+    ) -> Vector:
         self.load(w)
-        return self._run(self._query(temperature, loss_scale, agreeing), self.examples)
+        return self._run(self._query(temperature, loss_scale, agreeing), self.examples[among])
 
     def soft_maximum(
         self,

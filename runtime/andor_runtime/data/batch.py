@@ -1,6 +1,6 @@
 """A batch as the driver reads it: each example's layout, and the addresses of its inputs."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -68,6 +68,7 @@ class Batch:
         self, columns: Sequence[Column], count: int, bindings: Bindings, known: dict[Hashable, Layout]
     ) -> None:
         self.columns, self.count, self.bindings = columns, count, bindings
+        self.shelf = next((column.shelf for column in columns if column.shelf), None)
         self.bound: Any = None  # Its features, as `bound_features` last bound them.
         self.graph_keys: dict[int, Hashable] = {}
         self.reports: dict[int, Report] = {}
@@ -109,7 +110,13 @@ class Batch:
             each[:, 1:].cumsum(axis=0, out=rows[1:, FIRST_CELL : FIRST_ENTRY + 1])
         for column in self.columns:
             rows[:, INPUTS + column.data.array] = address_of(column.entries) + 8 * column.starts
+        if self.shelf:
+            self.shelf.publish(rows[:, INPUTS:])
         return rows
+
+    def portions(self, examples: NDArray[np.int64]) -> Iterable[NDArray[np.int64]]:
+        """The examples, in runs that are in memory in turn."""
+        return self.shelf.portions(examples) if self.shelf else [examples]
 
     @cached_property
     def work(self) -> NDArray[np.float64]:

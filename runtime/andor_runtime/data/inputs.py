@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from andor_runtime.data.arrays import as_numbers, entry_text, normalised, unfit
 from andor_runtime.data.bindings import Bindings, hint
 from andor_runtime.data.features import FeatureReader, FeatureRows, is_sparse
+from andor_runtime.data.lazy import Arrays, Lazy, Shelf
 from andor_runtime.data.vocabulary import Vocabulary
 from andor_runtime.errors import DataError
-from andor_runtime.signature import Data
+from andor_runtime.signature import Data, Signature
 
 Shape = tuple[int, ...]
 
@@ -21,17 +22,18 @@ Shape = tuple[int, ...]
 @dataclass
 class Column:
     """One input of every example. Example `i` has `shapes[i]`, and starts at `starts[i]` in `entries`: its
-    numbers or, for features, the ends of its rows."""
+    numbers or, for features, the ends of its rows. If it has a `shelf`, its numbers are there instead."""
 
     data: Data
     shapes: list[Shape]
     starts: NDArray[np.int64]
     entries: NDArray[Any]
     features: FeatureRows | None = None
+    shelf: Shelf | None = None
 
 
 def as_batch(examples: object, what: str) -> Any:
-    if isinstance(examples, list | tuple) or is_sparse(examples):
+    if isinstance(examples, list | tuple | Lazy) or is_sparse(examples):
         return examples
     if hasattr(examples, "__array__") and (array := np.asarray(examples)).ndim:
         return array
@@ -44,8 +46,8 @@ def length(batch: Any) -> int:
     return int(batch.shape[0]) if is_sparse(batch) else len(batch)
 
 
-def _by_input(examples: Any, wanted: Sequence[Data], declared: Sequence[Data]) -> list[Any]:
-    """The values of each wanted input."""
+def _by_input(examples: Any, wanted: Sequence[Data], declared: Sequence[Data], first: int = 0) -> list[Any]:
+    """The values of each wanted input. Errors count the examples from `first`."""
     if len(wanted) == 1:
         only = wanted[0]
         if not isinstance(examples, list | tuple):
@@ -59,7 +61,7 @@ def _by_input(examples: Any, wanted: Sequence[Data], declared: Sequence[Data]) -
         if not by_name:
             return [examples]
     names = [data.name for data in declared]
-    for i, example in enumerate(examples):
+    for i, example in enumerate(examples, first):
         if not isinstance(example, Mapping):
             if not wanted:
                 continue
@@ -77,7 +79,7 @@ def _starts(shapes: Sequence[Shape]) -> NDArray[np.int64]:
     return np.cumsum([0, *map(prod, shapes)], dtype=np.int64)
 
 
-def _numbers(data: Data, values: Any) -> Column:
+def _numbers(data: Data, values: Any, first: int = 0) -> Column:
     i = 0
     try:
         if isinstance(values, list | tuple):
@@ -96,7 +98,7 @@ def _numbers(data: Data, values: Any) -> Column:
             i = int(np.searchsorted(starts, at, side="right")) - 1
             raise DataError(entry_text(shapes[i], at - int(starts[i]), entries[at], expected))
     except DataError as error:
-        raise DataError(f"example {i}, input `{data.name}`: {error}") from None
+        raise DataError(f"example {first + i}, input `{data.name}`: {error}") from None
     return Column(data, shapes, starts, normalised(entries, data.type))
 
 
@@ -116,6 +118,39 @@ def _features(data: Data, values: Any, reader: FeatureReader) -> Column:
     return Column(data, shapes, _starts(shapes), rows.ends, rows)
 
 
+def _can_wait(data: Data, signature: Signature) -> bool:
+    """Features are bound to the weights all at once, and inputs that set a size or shape a graph are read early."""
+    early = {size.of for size in signature.sizes if size.source in ("least", "most")}
+    early.update(signature.field.reads if signature.field else ())
+    return data.type != "features" and data.ndim > 0 and data.name not in early
+
+
+def _scan(examples: Lazy, wanted: Sequence[Data], signature: Signature) -> list[Any]:
+    """Loads each example once. Gives a column on a shelf for each input that can wait, and the others' values."""
+    waiting = [data for data in wanted if _can_wait(data, signature)]
+
+    def read(i: int, others: dict[int, list[Any]] | None = None) -> Arrays:
+        arrays = {}
+        for data, values in zip(wanted, _by_input([examples[i]], wanted, signature.inputs, i), strict=True):
+            if data in waiting:
+                column = _numbers(data, values, i)
+                arrays[data.array] = column.entries.reshape(column.shapes[0])
+            elif others is not None:
+                others[data.array] += values
+        return arrays
+
+    shelf, found = Shelf(len(examples), examples.memory, read), {data.array: list[Any]() for data in wanted}
+    for i in range(len(examples)):
+        shelf.note(i, read(i, found))
+    starts = np.zeros(len(examples) + 1, np.int64)
+    return [
+        Column(data, [own[data.array] for own in shelf.shapes], starts, np.zeros(0), shelf=shelf)
+        if data in waiting
+        else found[data.array]
+        for data in wanted
+    ]
+
+
 def read_inputs(
     examples: Any, bindings: Bindings, grow: Iterable[str] = (), with_loss: bool = False
 ) -> tuple[list[Column], Bindings]:
@@ -123,9 +158,11 @@ def read_inputs(
     declared = bindings.signature.inputs
     wanted = [data for data in declared if with_loss or not data.loss_only]
     columns = []
-    for data, values in zip(wanted, _by_input(examples, wanted, declared), strict=True):
+    is_lazy = isinstance(examples, Lazy)
+    each = _scan(examples, wanted, bindings.signature) if is_lazy else _by_input(examples, wanted, declared)
+    for data, values in zip(wanted, each, strict=True):
         if data.type != "features":
-            columns.append(_numbers(data, values))
+            columns.append(values if isinstance(values, Column) else _numbers(data, values))
             continue
         members = list(bindings.members_of(data.name)) if data.name in grow else None
         vocabulary = bindings.vocabulary(data.name) if members is None else Vocabulary(members)

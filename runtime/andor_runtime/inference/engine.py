@@ -102,11 +102,12 @@ class Engine:
         waiting = [(self.pipeline(query), np.arange(batch.count) if examples is None else examples)]
         while waiting:
             pipeline, examples = waiting.pop()
-            statuses = self._drive(batch, query, pipeline, examples, inference, values)
-            for status in np.unique(statuses[statuses > Status.IMPOSSIBLE]).tolist() if statuses.any() else ():
-                stopped = np.flatnonzero(statuses == status)
-                self.raise_errors(batch, status, stopped, pipeline, inference)
-                waiting.append((pipeline.after(status), stopped))
+            for portion in batch.portions(examples):
+                statuses = self._drive(batch, query, pipeline, portion, inference, values)
+                for status in np.unique(statuses[statuses > Status.IMPOSSIBLE]).tolist() if statuses.any() else ():
+                    stopped = np.flatnonzero(statuses == status)
+                    self.raise_errors(batch, status, stopped, pipeline, inference)
+                    waiting.append((pipeline.after(status), stopped))
         return values if query.temperature in (0, 1) or query.result == "entropy" else values * query.temperature
 
     def raise_errors(self, batch: Batch, status: int, stopped: Shard, pipeline: Pipeline, inference: Inference) -> None:

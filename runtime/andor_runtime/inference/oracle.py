@@ -40,6 +40,7 @@ class OracleKeeper:
             np.zeros(0, np.int32),
             np.zeros(0),
             np.zeros(2, np.int64),
+            batch.shelf.absent if batch.shelf else np.zeros(batch.count, bool),
         )
         self._make_room(1 << 12)
         self._variant(engine.pipeline(query))
@@ -62,12 +63,21 @@ class OracleKeeper:
             self.oracle = self.oracle._replace(steps=steps, lengths=lengths)
         return self._pipelines.index(pipeline)
 
-    def recover(self) -> None:
-        """Removes what stopped the oracle, if anything did, or raises the error that it stands for."""
+    def allow_again(self) -> None:
+        """Lets `ask_again` work, where it can: on the best of all derivations, with no field."""
+        if not (self._query.temperature or self._query.given or self._engine.signature.field):
+            variant = self._variant(self._pipelines[0]._replace(again=True))
+            self.oracle = self.oracle._replace(again=variant)
+
+    def recover(self, is_stuck: bool = False) -> None:
+        """Removes what stopped the oracle, if anything did, or raises the error that it stands for. If the caller
+        `is_stuck` where it last was, it needs the examples that were loaded then as well."""
         k, status = self.oracle.trouble.tolist()
         self.oracle.trouble[:] = 0
         self._check()
-        if status == Status.NO_ROOM:
+        if status == Status.ABSENT and self._batch.shelf:
+            self._batch.shelf.hold([int(self.oracle.examples[k])], is_stuck)
+        elif status == Status.NO_ROOM:
             self._make_room(2 * int(self.oracle.frames[MAIN]["listed"]))
         elif status:
             example, pipeline = self.oracle.examples[k : k + 1], self._pipelines[self.oracle.variants[k]]

@@ -65,7 +65,7 @@ class Query:
 
 
 class Pipeline(NamedTuple):
-    """What to do for each example."""
+    """What to do for each example. `again` follows a listing at T = 0, and lists the next, disjoint derivation."""
 
     semiring: Literal["max", "log", "scaled"]
     careful: bool
@@ -73,6 +73,7 @@ class Pipeline(NamedTuple):
     terms: Literal["", "risk", "loss"]
     result: Result
     sparse: bool = False
+    again: bool = False
 
     def is_counted(self, signature: Signature) -> bool:
         """A mask alone would let through a derivation that never sets an annotated cell."""
@@ -96,6 +97,10 @@ def compose(pipeline: Pipeline, module: Generated, settings: Mapping[str, object
     root = [solve_field] * bool(module.signature.field)
     is_counted = pipeline.is_counted(module.signature)
     sparse = "_sparse" * pipeline.sparse
+    if pipeline.again:
+        add("exclude_used", f"inside_max{sparse}", f"outside_max{sparse}")
+        add("listing", finishes=True)
+        return np.array(steps, np.int64)
     if pipeline.result == "entropy":
         add(leaves.start_afresh)
     if pipeline.given == "nearest":

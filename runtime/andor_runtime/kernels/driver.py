@@ -31,6 +31,11 @@ def _run(frames: Any, steps: Any, rows: Any, bases: Any, i: int, weight: float, 
         frame.given, frame.truth, frame.decoded = bases[GIVEN] + cells, bases[TRUTH] + cells, bases[DECODED] + cells
         frame.example, frame.chances = i, bases[CHANCES] + 8 * rows[i, FIRST_ENTRY]
         frame.weight, frame.fresh, frame.status, frame.offset, frame.listed = weight, fresh, 0, 0.0, 0
+    return _take(frames, steps)
+
+
+@helper
+def _take(frames: Any, steps: Any) -> int:
     for s in range(len(steps)):
         frame = frames[steps[s, FRAME_NUMBER]]
         invoke(steps[s, ADDRESS], frame)
@@ -67,6 +72,7 @@ class Oracle(NamedTuple):
 
     Example `k` is row `examples[k]`, and takes the `lengths[v]` first of `steps[v]`, where `v = variants[k]`. The
     gradient is listed in `slots` and `credits`. `trouble` has the example and the status that last stopped it.
+    `again` is the variant for `ask_again`, or -1, and `absent` has the rows whose inputs are not in memory.
     """
 
     frames: NDArray[Any]
@@ -80,6 +86,8 @@ class Oracle(NamedTuple):
     slots: NDArray[np.int32]
     credits: NDArray[np.float64]
     trouble: NDArray[np.int64]
+    absent: NDArray[np.bool_]
+    again: int = -1
 
 
 @helper
@@ -87,7 +95,9 @@ def ask(oracle: Oracle, k: int) -> tuple[float, int]:
     """The value at the present weights, and the length of the list; -1 if the interpreter must step in."""
     variant, main = oracle.variants[k], oracle.frames[0]
     steps = oracle.steps[variant, : oracle.lengths[variant]]
-    status = _run(oracle.frames, steps, oracle.rows, oracle.bases, oracle.examples[k], 1.0, True)
+    i, status = oracle.examples[k], Status.ABSENT.value
+    if not oracle.absent[i]:
+        status = _run(oracle.frames, steps, oracle.rows, oracle.bases, i, 1.0, True)
     if not status:
         _finish(main, steps)
         status = Status.NO_ROOM.value * (main.listed > main.room)
@@ -95,3 +105,17 @@ def ask(oracle: Oracle, k: int) -> tuple[float, int]:
         oracle.trouble[0], oracle.trouble[1] = k, status
         return 0.0, -1
     return main.result * (oracle.temperature or 1.0), main.listed
+
+
+@helper
+def ask_again(oracle: Oracle) -> tuple[float, int]:
+    """After `ask`, the same for the best derivation that shares none of the example's weighted leaf entries with those
+    given so far. The leaves' scores, which cost most, are not found again. -1 if there is none to be had."""
+    if oracle.again < 0:
+        return 0.0, -1
+    main, steps = oracle.frames[0], oracle.steps[oracle.again, : oracle.lengths[oracle.again]]
+    main.listed = 0
+    if _take(oracle.frames, steps):
+        return 0.0, -1
+    _finish(main, steps)
+    return main.result, main.listed if main.listed <= main.room else -1

@@ -59,6 +59,7 @@ FRAME = np.dtype(
 class Status(IntEnum):
     """Why the steps for an example stopped."""
 
+    ABSENT = -1  # The example is lazy, and is not in memory.
     DONE = 0
     IMPOSSIBLE = 1  # There is no derivation.
     SUSPECT = 2  # A score is NaN or +inf in plain arithmetic.

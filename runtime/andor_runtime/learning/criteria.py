@@ -116,7 +116,9 @@ class Tangent:
 
     def anchor(self, terms: Terms) -> None:
         everyone = np.ones(len(self.problem.sample_weights), bool)
-        terms.anchor(self.w, everyone, self.problem.oracle(1, 0, self.agreeing) if self._is_soft else None)
+        terms.anchors = terms.tangents(
+            self.w, everyone, self.problem.oracle(1, 0, self.agreeing) if self._is_soft else None
+        )
         terms.anchors.offsets[:] -= self._lowered
 
 
@@ -178,7 +180,9 @@ class Difference(Risk):
         if self.tangent:
             self.tangent.anchor(terms)
         else:  # Where the reference set is one derivation, its term is a plane anyway.
-            terms.anchor(problem.stored[problem.slots], ~has_choices(problem.log_counts(self._agreeing)))
+            terms.anchors = terms.tangents(
+                problem.stored[problem.slots], ~has_choices(problem.log_counts(self._agreeing))
+            )
         return terms
 
 

@@ -13,7 +13,8 @@ import numpy as np
 
 from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.learning.dual import Dual
-from andor_runtime.learning.objective import Objective, Risk, check_positive
+from andor_runtime.learning.mining import SLACK, mine
+from andor_runtime.learning.objective import Objective, Risk, check_count, check_positive
 from andor_runtime.learning.planes import MEMORY, Bundles, Planes, add_plane, height, measure
 from andor_runtime.learning.problem import Progress, Vector
 from andor_runtime.learning.terms import Compiled, tangent
@@ -49,17 +50,19 @@ def _favour_highest(planes: Planes, term: int) -> float:
 
 
 @entry
-def _fill_cache(it: Compiled, order: Any, done: int, planes: Planes) -> int:
+def _fill_cache(it: Compiled, order: Any, done: int, planes: Planes, floors: Any, more: int) -> int:
     """Adds each term's tangent, in place of its lowest plane if there is no other room."""
     for term in range(done, len(order)):
         value, count = tangent(it, term)
         if count < 0:
             return term
         measure(planes, term, it.plane.w)
-        is_new = value > _favour_highest(planes, term) + 1e-12 * abs(value)
+        is_new = value > _favour_highest(planes, term) + SLACK * abs(value)
         if is_new and not add_plane(planes, term, it.plane, count, value):
             return term
         _favour_highest(planes, term)
+        if value > floors[term] + SLACK * abs(value):
+            mine(it, planes, term, more, floors[term])
     return len(order)
 
 
@@ -144,14 +147,17 @@ class _Cuts:
 
 @dataclass(frozen=True)
 class CuttingPlane:
-    """Stops when the duality gap is at most `gap` times the objective. The cache takes at most `memory` bytes."""
+    """Stops when the duality gap is at most `gap` times the objective. The cache takes at most `memory` bytes. A
+    run of inference gives it up to `planes` planes."""
 
     gap: float = 1e-3
     max_passes: int = 2000
     memory: float = MEMORY
+    planes: int = 1
 
     def __post_init__(self) -> None:
         check_positive(gap=self.gap, max_passes=self.max_passes, memory=self.memory)
+        check_count(planes=self.planes)
 
     def needs_convexity(self, risk: Risk) -> bool:
         return True
@@ -160,7 +166,13 @@ class CuttingPlane:
         problem, risk = objective.problem, objective.risk
         dual = Dual(objective, w, self.gap, np.arange(len(w)), len(w))
         cuts, terms = _Cuts(dual, len(w)), risk.terms() if risk.has_sparse_terms else None
-        cache = Bundles(terms.floors, _CACHED, self.memory, terms.compiled.plane.sums) if terms else None
+        cache = (
+            Bundles(terms.floors, max(_CACHED, 4 * self.planes), self.memory, terms.compiled.plane.sums)
+            if terms
+            else None
+        )
+        if terms and self.planes > 1:
+            terms.allow_mining()
 
         def cut(at: Vector, afresh: bool) -> tuple[float, Vector]:
             if terms is None or cache is None:
@@ -168,7 +180,11 @@ class CuttingPlane:
                 return objective.C * value, objective.C * slope
             problem.load(at)
             if afresh:
-                terms.sweep(_fill_cache, np.arange(len(terms.factors)), lambda _: (cache.with_room(),))
+                terms.sweep(
+                    _fill_cache,
+                    np.arange(len(terms.factors)),
+                    lambda _: (cache.with_room(), terms.floors, self.planes - 1),
+                )
             slope = np.zeros(len(problem.stored))
             return _cut_from_cache(cache.planes, objective.C * terms.factors, problem.stored, slope), slope[
                 problem.slots

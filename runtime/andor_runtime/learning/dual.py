@@ -46,9 +46,17 @@ def _imply(it: Implied, slots: Any, w: Any) -> None:
 
 
 class Dual:
-    """Entry j of the weights is at `slots[j]` in arrays of `size` entries."""
+    """Entry j of the weights is at `slots[j]` in arrays of `size` entries. `value` is the objective at `w`."""
 
-    def __init__(self, objective: Objective, w: Vector, gap: float, slots: NDArray[np.intp], size: int) -> None:
+    def __init__(
+        self,
+        objective: Objective,
+        w: Vector,
+        gap: float,
+        slots: NDArray[np.intp],
+        size: int,
+        value: float | None = None,
+    ) -> None:
         self._objective, self._gap, self._slots = objective, gap, slots
         table, kinds = objective.regularizer.table(objective.problem), np.zeros(size, np.int16)
         kinds[slots] = objective.problem.kinds
@@ -60,7 +68,11 @@ class Dual:
         self.is_proximal = bool(self._stiffness.any())
         self._curvature, self._waited = curvature, 0
         self._recentre(w, 1)
-        self.best, self._bound = Progress(w, objective.value(w)), -inf
+        self.restart(w, objective.value(w) if value is None else value)
+
+    def restart(self, w: Vector, value: float) -> None:
+        """Forgets the best weights and the bound, as the risk has changed."""
+        self.best, self._bound = Progress(w, value), -inf
 
     def _recentre(self, w: Vector, stiffening: float) -> None:
         implied, before = self.implied, self._stiffness * self._centre

@@ -14,10 +14,12 @@ import numpy as np
 from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.learning.cutting_plane import CuttingPlane
 from andor_runtime.learning.dual import Dual, Implied, implied_weight
-from andor_runtime.learning.objective import Objective, Risk, check_positive
+from andor_runtime.learning.mining import SLACK, mine
+from andor_runtime.learning.objective import Objective, Risk, check_count, check_positive
+from andor_runtime.learning.pairs import Integers
 from andor_runtime.learning.planes import MEMORY, Bundles, Planes, add_plane, measure, remove_plane
 from andor_runtime.learning.problem import Progress, Vector
-from andor_runtime.learning.terms import Compiled, Plane, tangent
+from andor_runtime.learning.terms import Compiled, Plane, Terms, tangent
 
 _MOST_PLANES = 24  # For each term. Beyond it, the two with the least shares are merged.
 _PASSES_BEFORE_CUTS, _MOST_WEIGHTS_FOR_CUTS = 100, 50_000
@@ -59,21 +61,26 @@ def _exchange(planes: Planes, term: int, factor: float, dual: Implied, plane: Pl
 
 
 @entry
-def _visit(it: Compiled, order: Any, done: int, planes: Planes, factors: Any, dual: Implied, gap: Any) -> int:
+def _visit(
+    it: Compiled, order: Any, done: int, planes: Planes, factors: Any, floors: Any, more: int, dual: Implied, gap: Any
+) -> int:
     for position in range(done, len(order)):
         term = order[position]
         value, count = tangent(it, term)
         if count < 0:
             return position
         measure(planes, term, it.plane.w)
-        highest, own, slack = -inf, planes.of[term], 1e-12 * abs(value)
+        highest, own, slack = -inf, planes.of[term], SLACK * abs(value)
+        hard = min(value - slack, floors[term]) if more else value - slack  # Mined planes stay while they are hard.
         for j in range(planes.counts[term] - 1, -1, -1):
-            if own[j].share == 0 and own[j].height < value - slack:
+            if own[j].share == 0 and own[j].height < hard:
                 remove_plane(planes, term, j)
             elif own[j].height > highest:
                 highest = own[j].height
         if value > highest + slack and not add_plane(planes, term, it.plane, count, value):
             return position
+        if value > floors[term] + slack:
+            mine(it, planes, term, more, floors[term])
         gap[0] += _exchange(planes, term, factors[term], dual, it.plane)[0]
     return len(order)
 
@@ -106,24 +113,47 @@ def _revisit(
 
 
 @entry
-def _mixed_offset(planes: Planes, factors: Any) -> float:
+def _mixed_offset(planes: Planes, factors: Any, terms: Any) -> float:
     total = 0.0
-    for term in range(len(factors)):
+    for term in terms:
         for j in range(planes.counts[term]):
             total += factors[term] * planes.of[term, j].share * planes.of[term, j].offset
     return total
 
 
+class Blocks:
+    """The terms' planes, and the work on them that needs no examples: each time, at most that of so many `passes`."""
+
+    def __init__(self, options: "FrankWolfe", objective: Objective, terms: Terms, passes: float) -> None:
+        self._problem, self._plane, self.factors = objective.problem, terms.compiled.plane, objective.C * terms.factors
+        self.bundles = Bundles(terms.floors, max(_MOST_PLANES, 4 * options.planes), options.memory, self._plane.sums)
+        self._budget = passes * (self._problem.work + _WORK_PER_TERM * len(self.factors)) / _WORK_PER_ENTRY
+        if options.planes > 1:
+            terms.allow_mining()
+
+    def solve(self, order: Integers, dual: Dual, enough: float) -> tuple[Vector, float]:
+        """Works on these terms, from the implied weights, which must be loaded. Gives the new ones, and the value there
+        of the terms' mixed planes."""
+        planes = self.bundles.planes
+        if len(live := order[planes.counts[order] > 1]):
+            _revisit(live, planes, self.factors, dual.implied, self._plane, enough, self._budget)
+        w = self._problem.stored[self._problem.slots]
+        return w, _mixed_offset(planes, self.factors, order) - float(dual.slope() @ w)
+
+
 @dataclass(frozen=True)
 class FrankWolfe:
-    """Stops when the duality gap is at most `gap` times the objective. The planes take at most `memory` bytes."""
+    """Stops when the duality gap is at most `gap` times the objective. The planes take at most `memory` bytes. A
+    run of inference gives up to `planes` of them."""
 
     gap: float = 1e-3
     max_passes: int = 1000
     memory: float = MEMORY
+    planes: int = 1
 
     def __post_init__(self) -> None:
         check_positive(gap=self.gap, max_passes=self.max_passes, memory=self.memory)
+        check_count(planes=self.planes)
 
     def needs_convexity(self, risk: Risk) -> bool:
         return True
@@ -131,26 +161,19 @@ class FrankWolfe:
     def minimise(self, objective: Objective, w: Vector, seed: int) -> Iterator[Progress]:
         terms, problem, random = objective.risk.terms(), objective.problem, np.random.default_rng(seed)
         if terms is None:  # With the whole risk as its one block, this method is that one.
-            yield from CuttingPlane(self.gap, self.max_passes, self.memory).minimise(objective, w, seed)
+            yield from CuttingPlane(self.gap, self.max_passes, self.memory, self.planes).minimise(objective, w, seed)
             return
         dual = Dual(objective, w, self.gap, problem.slots, len(problem.stored))
-        factors, met = objective.C * terms.factors, np.zeros(1)
-        bundles = Bundles(terms.floors, _MOST_PLANES, self.memory, terms.compiled.plane.sums)
-        budget = _WORK_AFTER_PASS * (problem.work + _WORK_PER_TERM * len(factors)) / _WORK_PER_ENTRY
-        start = dual.best.w
+        blocks, met, start = Blocks(self, objective, terms, _WORK_AFTER_PASS), np.zeros(1), dual.best.w
+        rest = blocks.factors, terms.floors, self.planes - 1, dual.implied, met
         while True:
             problem.load(dual.weights())
             met[0] = 0
-            order = random.permutation(len(factors))
-            terms.sweep(_visit, order, lambda _: (bundles.with_room(), factors, dual.implied, met))
-            if len(order := order[bundles.planes.counts[order] > 1]):
-                _revisit(
-                    order, bundles.planes, factors, dual.implied, terms.compiled.plane, _SHARE_LEFT * met[0], budget
-                )
-            w = problem.stored[problem.slots]
+            order = random.permutation(len(terms.factors))
+            terms.sweep(_visit, order, lambda _: (blocks.bundles.with_room(), *rest))
+            w, mixture = blocks.solve(order, dual, _SHARE_LEFT * met[0])
             # The weights circle round the optimum, so a point between them and the best so far is better than both.
             tried = w if dual.is_proximal or dual.best.w is start else (w + dual.best.w) / 2
-            mixture = _mixed_offset(bundles.planes, factors) - float(dual.slope() @ w)
             progress = dual.report(w, mixture, (tried, objective.value(tried)))
             yield progress
             if progress.converged:
@@ -166,5 +189,7 @@ class FrankWolfeFirst(FrankWolfe):
         for number, progress in enumerate(super().minimise(objective, w, seed), 1):
             yield progress
             if number == _PASSES_BEFORE_CUTS and len(w) <= _MOST_WEIGHTS_FOR_CUTS and not progress.converged:
-                yield from CuttingPlane(self.gap, self.max_passes, self.memory).minimise(objective, progress.w, seed)
+                yield from CuttingPlane(self.gap, self.max_passes, self.memory, self.planes).minimise(
+                    objective, progress.w, seed
+                )
                 return

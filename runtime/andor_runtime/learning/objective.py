@@ -97,7 +97,7 @@ class Objective:
 
 class Solver(Protocol):
     """Yields after each pass, and is stopped after `max_passes`. One that has `needs_convexity(risk)`, and says
-    so, is given convex bounds on the objective in turn.
+    so, is given convex bounds on the objective in turn. One with `minimise_in_rounds` is told if `w` is `trained`.
     For one that `has_schedule`, reaching the limit is no failure."""
 
     @property
@@ -115,3 +115,9 @@ def check_positive(**options: float) -> None:
     for name, value in options.items():
         if not value > 0:
             raise ValueError(f"{name} must be above 0, not {value}")
+
+
+def check_count(**options: int) -> None:
+    for name, value in options.items():
+        if not isinstance(value, int) or value < 1:
+            raise ValueError(f"{name} must be a whole number above 0, not {value!r}")

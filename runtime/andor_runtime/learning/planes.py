@@ -10,7 +10,7 @@ from andor_runtime.errors import in_units
 from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.learning.pairs import Integers
 from andor_runtime.learning.problem import Vector
-from andor_runtime.learning.terms import Plane, dot
+from andor_runtime.learning.terms import CANCELLED, Plane, dot
 
 _PLANE = np.dtype(
     {"names": ["start", "stop", "offset", "share", "height"], "formats": 2 * ["i8"] + 3 * ["f8"]}, align=True
@@ -74,21 +74,29 @@ def least(planes: Planes, term: int, but: int) -> int:
 
 
 @helper
+def _append_sums(planes: Planes, slots: Any, start: int, stop: int, sums: Any) -> None:
+    """Moves the sums that are not 0, of a run of slots, to the end of the entries."""
+    at = planes.room[_USED]
+    for k in range(start, stop):
+        slot = slots[k]
+        planes.slots[at], planes.values[at] = slot, sums[slot]
+        at, sums[slot] = at + (sums[slot] != 0), 0.0
+    planes.room[_USED] = at
+
+
+@helper
 def _merge(planes: Planes, term: int, a: int, b: int, sums: Any) -> None:
     """Replaces two planes by their mixture, which is under the term too."""
-    own, at = planes.of[term], planes.room[_USED]
-    share, offset, start = own[a].share + own[b].share, 0.0, at
+    own, start = planes.of[term], planes.room[_USED]
+    share, offset = own[a].share + own[b].share, 0.0
     own[a].height = (own[a].height * own[a].share + own[b].height * own[b].share) / share
     for j in (a, b):
         offset += own[j].offset * own[j].share / share
         for k in range(own[j].start, own[j].stop):
             sums[planes.slots[k]] += planes.values[k] * own[j].share / share
     for j in (a, b):
-        for k in range(own[j].start, own[j].stop):
-            slot = planes.slots[k]
-            planes.slots[at], planes.values[at] = slot, sums[slot]
-            at, sums[slot] = at + (sums[slot] != 0), 0.0
-    own[a].start, own[a].stop, own[a].offset, own[a].share, planes.room[_USED] = start, at, offset, share, at
+        _append_sums(planes, planes.slots, own[j].start, own[j].stop, sums)
+    own[a].start, own[a].stop, own[a].offset, own[a].share = start, planes.room[_USED], offset, share
 
 
 @helper
@@ -134,6 +142,35 @@ def add_plane(planes: Planes, term: int, plane: Plane, count: int, value: float)
     new.offset = value - dot(plane.slots, plane.values, 0, count, plane.w)
     planes.counts[term] += 1
     planes.room[_USED] += count
+    return True
+
+
+@helper
+def move_planes(
+    planes: Planes, term: int, plane: Plane, count: int, offset: float, floor: float, factor: float, pull: Any
+) -> bool:
+    """Adds a plane to all of the term's but its floor, and updates the pull of their mixture; or asks for room."""
+    own, sums, needed = planes.of[term], plane.sums, 0
+    for j in range(planes.counts[term] * (count > 0)):
+        needed += _length(own[j]) + count
+    if planes.room[_USED] + needed > len(planes.slots):
+        planes.room[_NEEDED] = needed
+        return False
+    for j in range(planes.counts[term]):
+        if not _length(own[j]) and own[j].offset <= floor:
+            continue
+        own[j].offset += offset
+        if count:
+            for k in range(count):
+                sums[plane.slots[k]] = plane.values[k]
+                pull[plane.slots[k]] -= factor * own[j].share * plane.values[k]
+            for k in range(own[j].start, own[j].stop):
+                total = sums[planes.slots[k]] + planes.values[k]
+                sums[planes.slots[k]] = total if abs(total) > CANCELLED * abs(planes.values[k]) else 0.0
+            start = planes.room[_USED]
+            _append_sums(planes, planes.slots, own[j].start, own[j].stop, sums)
+            _append_sums(planes, plane.slots, 0, count, sums)
+            own[j].start, own[j].stop = start, planes.room[_USED]
     return True
 
 

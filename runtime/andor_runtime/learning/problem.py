@@ -17,7 +17,9 @@ class Keeper(Protocol):
 
     oracle: Oracle
 
-    def recover(self) -> None: ...
+    def allow_again(self) -> None: ...
+
+    def recover(self, is_stuck: bool = False) -> None: ...
 
 
 class Problem(Protocol):
@@ -37,8 +39,10 @@ class Problem(Protocol):
 
     def load(self, w: Vector) -> None: ...
 
-    def soft_maxima(self, w: Vector, temperature: float, loss_scale: float = 0, agreeing: bool = False) -> Vector:
-        """Each example's S."""
+    def soft_maxima(
+        self, w: Vector, temperature: float, loss_scale: float = 0, agreeing: bool = False, among: Any = slice(None)
+    ) -> Vector:
+        """Each example's S, or that of those that `among` indexes."""
 
     def soft_maximum(
         self,

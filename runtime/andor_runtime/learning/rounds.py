@@ -17,7 +17,10 @@ def minimise(solver: Solver, objective: Objective, w: Vector, seed: int, trained
     risk = objective.risk
     wants_convexity = getattr(solver, "needs_convexity", lambda _: False)(risk)
     if not risk.in_rounds and (not wants_convexity or risk.is_convex):
-        yield from islice(solver.minimise(objective, w, seed), solver.max_passes)
+        own = getattr(solver, "minimise_in_rounds", None)
+        yield from islice(
+            own(objective, w, seed, trained) if own else solver.minimise(objective, w, seed), solver.max_passes
+        )
         return
     best = Progress(w, objective.value(w))
     for number in range(_MOST_ROUNDS):

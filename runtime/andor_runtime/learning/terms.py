@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from andor_runtime.kernels.driver import Oracle, ask
+from andor_runtime.kernels.driver import Oracle, ask, ask_again
 from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.learning.pairs import Groups, Integers, group_loss
 from andor_runtime.learning.problem import Keeper, Problem, Vector
 
-_CANCELLED = 1e-12
+CANCELLED = 1e-12
 
 
 class Anchors(NamedTuple):
@@ -58,11 +58,17 @@ def dot(slots: Any, values: Any, start: int, stop: int, w: Any) -> float:
 
 
 @helper
+def anchor_height(anchors: Anchors, k: int, w: Any) -> float:
+    value: float = anchors.offsets[k] + dot(anchors.slots, anchors.values, anchors.ends[k], anchors.ends[k + 1], w)
+    return value
+
+
+@helper
 def _add(plane: Plane, count: int, slots: Any, values: Any, start: int, stop: int, factor: float) -> int:
     for k in range(start, stop):
         slot, value = np.uint32(slots[np.uintp(k)]), factor * values[np.uintp(k)]
         total = plane.sums[slot] + value
-        plane.sums[slot] = total if abs(total) > _CANCELLED * abs(value) else 0.0
+        plane.sums[slot] = total if abs(total) > CANCELLED * abs(value) else 0.0
         plane.slots[np.uintp(count)] = slot
         count += not plane.taken[slot]
         plane.taken[slot] = True
@@ -88,7 +94,7 @@ def _include(it: Compiled, count: int, k: int, factor: float, reference: bool) -
     anchors = it.anchors
     if reference and anchors.known[k]:
         slots, values, start, stop = anchors.slots, anchors.values, anchors.ends[k], anchors.ends[k + 1]
-        value = anchors.offsets[k] + dot(slots, values, start, stop, it.plane.w)
+        value = anchor_height(anchors, k, it.plane.w)
     else:
         oracle = it.reference if reference else it.free
         value, stop = ask(oracle, k)
@@ -121,6 +127,30 @@ def tangent(it: Compiled, term: int) -> tuple[float, int]:
         if ranked and not round_:
             value = group_loss(groups, term)
     return value, _close(it.plane, count)
+
+
+@helper
+def _add_anchor(plane: Plane, count: int, anchors: Anchors, k: int, factor: float) -> int:
+    return _add(plane, count, anchors.slots, anchors.values, anchors.ends[k], anchors.ends[k + 1], factor)
+
+
+@helper
+def next_tangent(it: Compiled, term: int) -> tuple[float, int]:
+    """After `tangent`, the same for the next, disjoint derivation of an anchored term; -1 if there is none."""
+    value, stop = ask_again(it.free)
+    if stop < 0:
+        return 0.0, -1
+    count = _add_anchor(
+        it.plane, _add(it.plane, 0, it.free.slots, it.free.credits, 0, stop, 1.0), it.anchors, term, -1.0
+    )
+    return value - anchor_height(it.anchors, term, it.plane.w), _close(it.plane, count)
+
+
+@helper
+def anchor_shift(it: Compiled, term: int, new: Anchors) -> tuple[float, int]:
+    """What a term gains if its anchor gives way to a new one: the offset, and the length of the slope in the plane."""
+    count = _add_anchor(it.plane, _add_anchor(it.plane, 0, it.anchors, term, 1.0), new, term, -1.0)
+    return it.anchors.offsets[term] - new.offsets[term], _close(it.plane, count)
 
 
 @entry
@@ -174,17 +204,24 @@ class Terms:
 
     def sweep(self, kernel: Callable[..., int], order: Integers, state: Callable[[int], tuple[Any, ...]]) -> None:
         """Runs `kernel(compiled, order, done, *state(done))`, which gives how far it got, until it is through."""
-        done = 0
+        done, has_tried = 0, False
         while done < len(order):
-            done = kernel(self.compiled, order, done, *state(done))
-            self._free.recover()
-            self._reference.recover()
+            before, done = done, kernel(self.compiled, order, done, *state(done))
+            for keeper in (self._free, self._reference):
+                keeper.recover(done == before and has_tried)
+            has_tried = True
 
-    def anchor(self, w: Vector, examples: NDArray[np.bool_], reference: Keeper | None = None) -> None:
-        """Replaces the reference terms of these examples by their tangents at `w`, or by another oracle's."""
+    def allow_mining(self) -> None:
+        """Lets `next_tangent` work, where it can. The terms must be anchored by then."""
+        if not len(self._groups.members):
+            self._free.allow_again()
+
+    def tangents(self, w: Vector, examples: NDArray[np.bool_], reference: Keeper | None = None) -> Anchors:
+        """The anchors, with those of these examples replaced by their tangents at `w`, or by another oracle's."""
         self.problem.load(w)
         own, self._reference = self._reference, reference or self._reference
-        new = _no_anchors(len(examples))._replace(known=examples)
+        old, self.anchors = self.anchors, self.anchors._replace(known=self.anchors.known & ~examples)
+        new = _no_anchors(len(examples))._replace(known=old.known | examples)
 
         def with_room(done: int) -> tuple[Anchors]:
             nonlocal new
@@ -194,4 +231,5 @@ class Terms:
             return (new,)
 
         self.sweep(_anchor, np.arange(len(examples)), with_room)
-        self.anchors, self._reference = new, own
+        self.anchors, self._reference = old, own
+        return new
