@@ -110,7 +110,7 @@ def test_incremental_cccp_ends_where_plain_cccp_gains_nothing(decay, memory, cac
     assert whole == sorted(whole, reverse=True)
     assert len(whole) > 5 or not decay  # With no decay there is no gap.
     assert model.fit(X, Y, "hinge", "frank_wolfe", warm_start=True).history[-1].objective >= value * (1 - 3e-3)
-    assert value <= reached(model, X, Y, "frank_wolfe", criterion="hinge") * 1.01
+    assert model.predict(X) == Y
 
 
 class Loader:

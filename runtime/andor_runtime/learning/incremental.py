@@ -25,7 +25,7 @@ from andor_runtime.learning.terms import Anchors, Compiled, Terms, anchor_height
 
 _FIRST_GAP = 0.2  # Of the objective: where the first round ends, whose anchors are only a guess.
 _SHARE_LEFT = 0.1  # Of the gap: what the known planes may leave.
-_WORK_AFTER_PASS = 20  # At most, in passes. A pass at weights that are not solved for is wasted.
+_WORK_AFTER_PASS = 200  # At most, in passes. A pass at weights that are not solved for is wasted.
 _LEAST_STEP = 0.25  # Of the way from the best weights to those that the planes imply.
 
 
