@@ -115,6 +115,12 @@ def test_windows_of_a_mosaic_stay_in_one_level():
         lambda: vision.Pyramid(NOISE, [1], pad=-1),
         lambda: vision.Pyramid(NOISE, [1]).mosaic(-1),
         lambda: vision.Pyramid(NOISE, [1]).mosaic().to_pixels(-1, (0, 0)),
+        lambda: vision.pck(np.zeros((2, 3, 2)), np.zeros((2, 4, 2)), 1),
+        lambda: vision.pck(np.zeros((2, 3, 2)), np.zeros((2, 3, 2)), [1, 1, 1]),
+        lambda: vision.pck(np.zeros((2, 3, 2)), np.full((2, 3, 2), np.nan), 1),
+        lambda: vision.glyphs(np.zeros((2, 2, 9))),
+        lambda: vision.draw_parse(NOISE, [(1, 2)], [(0, 1)]),
+        lambda: vision.draw_parse(NOISE, boxes=[(1, 2)]),
     ],
 )
 def test_bad_input_is_refused(call):
@@ -127,3 +133,29 @@ def test_a_missing_package_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "andor.vision")
     with pytest.raises(ModuleNotFoundError, match=r"andorc\[vision\]"):
         importlib.import_module("andor.vision")
+
+
+def test_pck_counts_the_known_joints_within_each_tolerance():
+    truth = np.array([[[0, 0], [0, 0], [np.nan, np.nan]], [[0, 0], [0, 0], [0, 0]]])
+    found = np.array([[[3, 4], [3, 5], [0, 0]], [[3, 4], [0, 1], [np.nan, 0]]])
+    assert vision.pck(found, truth, [5, 1]) == 40
+    assert vision.pck(found, truth, 6) == 80
+
+
+def test_a_glyph_lies_along_its_edge():
+    weights = np.zeros((2, 3, 32))
+    weights[0, 2], weights[1, 0] = vision.hog(ramp(0))[2, 2], -1
+    expected = np.zeros((10, 15))
+    expected[:5, 12] = 1  # A gradient along x is an upright edge.
+    np.testing.assert_allclose(vision.glyphs(weights, 5), expected)
+    np.testing.assert_allclose(vision.glyphs([weights, weights / 2], 5), [expected, expected / 2])
+    slanted = vision.glyphs(vision.hog(ramp(40))[2:3, 2:3], 9)
+    assert slanted[2, 6] > 0.5 > slanted[2, 2]
+
+
+def test_a_parse_is_drawn_where_it_is(tmp_path):
+    axes = vision.draw_parse(np.zeros((40, 80)), [(10, 10), (10, 30), (np.nan, 0)], [(0, 1, 2)], [(20, 50, 30, 70)])
+    axes.figure.savefig(tmp_path / "parse.png", dpi=100)
+    is_lit = vision.resized(vision.read_image(tmp_path / "parse.png"), 40, 80).max(-1) > 0.05
+    assert all(is_lit[place] for place in [(10, 20), (20, 60), (25, 70)])
+    assert not any(is_lit[place] for place in [(20, 10), (25, 60), (10, 40)])

@@ -8,8 +8,23 @@ if _missing := [name for name in ("PIL", "matplotlib") if find_spec(name) is Non
         name=_missing[0],
     )
 
+from andor.vision import boxes
+from andor.vision.drawing import draw_parse, glyphs
 from andor.vision.features import CHANNELS, hog
 from andor.vision.images import read_image, resized
+from andor.vision.metrics import pck
 from andor.vision.pyramids import Mosaic, Pyramid, scales
 
-__all__ = ["CHANNELS", "Mosaic", "Pyramid", "hog", "read_image", "resized", "scales"]
+__all__ = [
+    "CHANNELS",
+    "Mosaic",
+    "Pyramid",
+    "boxes",
+    "draw_parse",
+    "glyphs",
+    "hog",
+    "pck",
+    "read_image",
+    "resized",
+    "scales",
+]
