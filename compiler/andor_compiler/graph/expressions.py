@@ -20,6 +20,7 @@ class Node(BaseModel):
 
 
 class Expression(Node):
+    __slots__ = ("_hash",)
     args: tuple["Expr", ...] = ()
 
     # The prover compares expressions all the time, and pydantic's own comparison takes five times as long.
@@ -27,7 +28,14 @@ class Expression(Node):
         return self is other or (type(self) is type(other) and self.__dict__ == other.__dict__)
 
     def __hash__(self) -> int:
-        return hash(tuple(self.__dict__.values()))
+        try:
+            return _HASH.__get__(self)  # type: ignore[no-any-return]
+        except AttributeError:
+            _HASH.__set__(self, found := hash(tuple(self.__dict__.values())))
+            return found
+
+
+_HASH = Expression.__dict__["_hash"]  # It is kept outside the fields, so that copies start without it.
 
 
 class Int(Expression):

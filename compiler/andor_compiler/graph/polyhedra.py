@@ -103,6 +103,11 @@ def eliminate(system: Iterable[Affine], unwanted: Callable[[Expr], bool]) -> lis
         system = strongest([form for c, form in rows if not c] + combined)
 
 
+@lru_cache(maxsize=1 << 14)
+def _is_absurd(system: tuple[Affine, ...]) -> bool:
+    return bool(eliminate(system, lambda _: True))
+
+
 def connected(system: Iterable[Affine], atoms: Iterable[Expr]) -> list[Affine]:
     """The inequalities that bear on these atoms, directly or through others."""
     reached, rest, found = set(atoms), list(system), list[Affine]()
@@ -134,7 +139,7 @@ class Facts:
         return Facts((*self.system, *with_axioms(system)))
 
     def is_absurd(self) -> bool:
-        return bool(eliminate(self.system, lambda _: True))
+        return _is_absurd(self.system)
 
     def entails(self, form: Affine) -> bool:
         """Whether `form >= 0` follows."""
@@ -144,7 +149,7 @@ class Facts:
             return True
         denial = with_axioms(_at_least_zero(-form - 1))
         nearby = connected(self.system, [atom for part in denial for atom in part.atoms])
-        return bool(eliminate(nearby + denial, lambda _: True))
+        return _is_absurd(tuple(nearby + denial))
 
     def implies(self, condition: Expr) -> bool:
         condition = unguarded(condition)

@@ -5,7 +5,8 @@ therefore stays in bounds whatever the earlier stages believed.
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import apply, conjoin, conjuncts, guard, substitute, transform, unguarded
@@ -17,11 +18,15 @@ from andor_compiler.loops.storage import Storage
 from andor_compiler.plan.axes import bounds
 from andor_compiler.plan.scope import Axis, is_fixed
 
+_REMEMBERED = 1 << 12  # The passes of each semiring visit the same points, and proofs take most of the compiler's time.
 
-def _inside(array: Array, indices: Iterable[Expr]) -> Expr:
+
+@lru_cache(maxsize=_REMEMBERED)
+def _inside(array: Array, indices: tuple[Expr, ...]) -> Expr:
     return conjoin(axis.holds(unguarded(index)) for axis, index in zip(array.axes, indices, strict=False))
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def _readable(expr: Expr, storage: Storage) -> list[Expr]:
     """The conditions under which every array that the expression comes to read has that entry."""
 
@@ -34,6 +39,11 @@ def _readable(expr: Expr, storage: Storage) -> list[Expr]:
         return node
 
     return [hazard.condition for hazard in hazards(transform(expr, guarded))]
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _holds(axis: Axis) -> Expr:
+    return axis.holds(axis.var)
 
 
 def _needed(system: list[Affine], facts: Facts) -> list[Affine]:
@@ -81,6 +91,7 @@ class Space:
     tests: list[Expr]
     solved: dict[str, Expr]
     facts: Facts
+    _levels: dict[tuple[str, ...], tuple[list[Expr], list[Level]]] = field(default_factory=dict, init=False)
 
     @staticmethod
     def of(
@@ -93,12 +104,18 @@ class Space:
     ) -> "Space | None":
         """The points at which the conditions hold and the values can be computed; None if there are none.
         Equations are solved for the variables that are not `kept`, where there is a choice."""
-        given = [*(axis.holds(axis.var) for axis in axes), *conditions]
+        given = [*(_holds(axis) for axis in axes), *conditions]
         wanted = [c for condition in given for part in conjuncts(condition) for c in (*_readable(part, storage), part)]
         wanted += [c for expr in expressions(*values) for c in _readable(expr, storage)]
         loads = [part for value in values for part in parts(value) if isinstance(part, Load)]
         wanted += [_inside(load.buffer.array, load.indices) for load in loads]
-        names, solved = [axis.name for axis in axes], dict[str, Expr]()
+        distinct = dict.fromkeys(part for condition in wanted for part in conjuncts(condition))
+        return Space._solving(tuple(axis.name for axis in axes), tuple(distinct), facts, frozenset(kept))
+
+    @staticmethod
+    @lru_cache(maxsize=_REMEMBERED)
+    def _solving(every: tuple[str, ...], wanted: Sequence[Expr], facts: Facts, kept: frozenset[str]) -> "Space | None":
+        names, solved = list(every), dict[str, Expr]()
         while True:
             system, tests = list[Affine](), list[Expr]()
             for part in conjuncts(conjoin(wanted)):
@@ -145,6 +162,11 @@ class Space:
 
     def levels(self, order: Sequence[str]) -> tuple[list[Expr], list[Level]]:
         """What to test before the loops, and the loops, for this order of the variables."""
+        if tuple(order) not in self._levels:
+            self._levels[tuple(order)] = self._nest(order)
+        return self._levels[tuple(order)]
+
+    def _nest(self, order: Sequence[str]) -> tuple[list[Expr], list[Level]]:
         shadows, system = list[list[Affine]](), self.system
         for name in reversed(order):
             it = Var(name=name)
