@@ -13,6 +13,7 @@ from andor_runtime.data.annotations import UNSET, Partial
 from andor_runtime.data.lazy import Lazy
 from andor_runtime.errors import DataError, Error, GrammarError, NoDerivation, TooLarge
 from andor_runtime.fields.options import BP, ConvexBP, Report
+from andor_runtime.inference.beams import Beam
 from andor_runtime.inference.options import Derivation, Inference, Plan
 from andor_runtime.inference.trees import Tree
 from andor_runtime.learning.blended import Blended
@@ -59,6 +60,7 @@ __all__ = [
     "LBFGS",
     "SGD",
     "UNSET",
+    "Beam",
     "Blended",
     "Bounds",
     "ConvexBP",

@@ -10,8 +10,10 @@ import conll
 import grids
 import growth
 import letters
+import pruning
 import startup
 import uai
+import windows
 
 JOBS = {
     "conll-crf": conll.crf,
@@ -29,6 +31,9 @@ JOBS = {
     "expansion": grids.expansion,
     "large-grid": grids.large,
     "blended": blending.against_cccp,
+    "springs": windows.springs,
+    "correlations": windows.correlations,
+    "beams": pruning.tagger,
     "startup": startup.waits,
 }
 

@@ -120,7 +120,7 @@ class Trial:
             lesson.check_listing(criteria[-1])
 
 
-def check_case(case, seed=0, walks=True):
+def check_case(case, seed=0, walks=True, beam=None):
     """With ordinary weights, with weights 300 times as large, and with some of them forbidden. Without `walks`, it
     leaves out the queries on whole derivations, and max-marginals."""
     for options, criteria, stray in (
@@ -129,7 +129,7 @@ def check_case(case, seed=0, walks=True):
         ({"forbidden": 0.15}, [andor.Criterion(0.6, 1.7)], True),
     ):
         trial = Trial(case, seed, **options)
-        trial.walks = walks
+        trial.walks, trial.model.inference = walks, andor.Inference(beam=beam)
         trial.check_free()
         trial.check_given()
         trial.check_learning(criteria, stray)

@@ -1,7 +1,7 @@
 """Runs kernels in the interpreter, with every index checked, so that hundreds of grammars can be tried in the
 time that Numba takes to compile a few.
 
-    python tests/simulator.py [--as-field | --sparse] FIRST_SEED COUNT
+    python tests/simulator.py [--as-field | --sparse | --beam] FIRST_SEED COUNT
 
 It stands in for the runtime's two modules that use Numba, so it needs a process of its own.
 """
@@ -149,6 +149,7 @@ PRIMITIVES = {
     "fill": fill,
     "invoke": lambda step, frame: STEPS[step](frame),
     "exp2": exp2,
+    "logarithm": lambda x: np.log(np.maximum(x, 1e-308)),
     "exponential": lambda x: exp2(x / np.log(2)),
     "power_of_two": lambda x: np.exp2(np.minimum(np.fmax(x, -380.0), 380.0)),
     "exponent": lambda x: np.frexp(x)[1] - 1.0,
@@ -229,6 +230,8 @@ def main(arguments):
         from andor_runtime.inference import engine
 
         engine._SPARSE = 0
+    if arguments[0] == "--beam":
+        from beam_laws import check_beams as check_case
     arguments = arguments[arguments[0].startswith("--") :]
     if arguments[0].isdigit():
         first, count = map(int, arguments)

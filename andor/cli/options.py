@@ -76,11 +76,12 @@ def infers(command: Callable[..., None]) -> Callable[..., None]:
         help="How to solve a graph that data shapes.  [default: auto]",
     )
     @click.option("--budget", type=click.FloatRange(0), metavar="N", help="Operations that a junction tree may take.")
+    @click.option("--beam", type=click.IntRange(1), metavar="N", help="States of a rule to keep at each position.")
     @click.option("--memory", type=click.FloatRange(0.001, 1e6), metavar="GIB", help="For tables.  [default: 8]")
     @click.option("--threads", type=click.IntRange(1), metavar="N", help="Threads to use.  [default: all cores]")
     @wraps(command)
     def with_inference(memory: float | None, **options: Any) -> None:
-        own: dict[str, Any] = {name: options.pop(name) for name in ("method", "budget", "threads")} | {
+        own: dict[str, Any] = {name: options.pop(name) for name in ("method", "budget", "beam", "threads")} | {
             "memory": memory and int(memory * 2**30)
         }
         command(inference=Inference(**{name: value for name, value in own.items() if value is not None}), **options)

@@ -76,7 +76,7 @@ class Examples:
         return Examples(columns, annotations, bindings, ranks, queries)
 
     def on(self, engine: Engine, inference: Inference, lenient: bool = False) -> Queries:
-        batch = engine.batch(self.columns, len(self.annotations))
+        batch = engine.batch(self.columns, len(self.annotations), inference)
         engine.check_memory(batch, inference)
         return Queries(engine, batch, inference, read_annotations(self.annotations, batch, lenient))
 
@@ -226,8 +226,9 @@ class Fit:
                     break
         blended = solver.blended if isinstance(solver, WhileExact) else solver
         temperature = getattr(self._task.criterion, "temperature", 1)
-        if not self._problem.is_exact(self._w, temperature or isinstance(blended, Blended)):
-            log_approximations(list(self._problem.queries.batch.reports.values()), "in training, ")
+        batch = self._problem.queries.batch
+        if batch.was_pruned.any() or not self._problem.is_exact(self._w, temperature or isinstance(blended, Blended)):
+            log_approximations(list(map(batch.report, self._problem.examples.tolist())), "in training, ")
             if isinstance(blended, Blended):
                 fitted.counting = blended.propagation.node, blended.propagation.factor
         if not fitted.converged and not getattr(solver, "has_schedule", False):

@@ -44,7 +44,7 @@ class Model:
 
     Every query takes a sequence of examples, and gives one result for each. `given` has an annotation for each
     example, and restricts it to the derivations that agree with that. `metadata` is the caller's own, and is
-    saved with the model as JSON. If data shapes the grammar's graph, `reports` says how the last query solved each.
+    saved with the model as JSON. For a field, or under a beam, `reports` says how the last query solved each.
     """
 
     def __init__(self, module: Generated, supplied: Mapping[str, Any] = {}) -> None:
@@ -126,7 +126,7 @@ class Model:
                 raise DataError(bindings.lack)
             state.rebind(bindings)
         engine = state.engine
-        batch = engine.batch(columns, count)
+        batch = engine.batch(columns, count, self.inference)
         inference, counting = self.inference, self._fitted.counting
         if counting and inference.fallback is None and inference.method != "bp":
             # Weights make up for the errors of the approximation that they were fitted to, and of no other.
@@ -134,8 +134,9 @@ class Model:
         return Queries(engine, batch, inference, annotations and read_annotations(annotations, batch))
 
     def _reported(self, queries: Queries, result: Result) -> Result:
-        if self.signature.field:
-            self.reports = [queries.batch.reports.get(i) for i in range(queries.batch.count)]
+        batch, self.reports = queries.batch, []
+        if self.signature.field or batch.beams is not None:
+            self.reports = list(map(batch.report, range(batch.count)))
             log_approximations(self.reports)
         return result
 

@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from math import inf, prod
 from typing import Any, Literal
 
-INTERFACE = 1  # Raised when generated modules of an earlier version would no longer run.
+INTERFACE = 2  # Raised when generated modules of an earlier version would no longer run.
 
 # All that generated code may import from `kernels.library`.
 KERNEL_NAMES = (
-    "Width", "absolute", "active", "address", "allows", "block", "checked", "codes", "conclude", "cos", "credit",
-    "deduct", "distance_transform", "enlist", "exclude", "exp", "exponential", "exponentiate", "fill", "finite_loss",
-    "floor", "helper", "if_below", "integers", "lane_max", "lane_sum", "lanes", "list_features", "log", "loss_if_unset",
-    "mark", "matches", "maximum", "minimum", "nearest", "normalise", "offer", "packed", "pick", "power_of_two",
-    "project", "project_with_care", "ratio", "reals", "scatter", "settle", "share", "sin", "size", "slot", "splat",
-    "spring_shape", "sqrt", "table", "tell", "temper", "times", "unscaled", "weighted",
+    "Width", "absolute", "active", "address", "allows", "block", "checked", "codes", "collect", "conclude",
+    "conclude_lists", "cos", "count_slot", "credit", "deduct", "distance_transform", "enlist", "exclude", "exp",
+    "exponential", "exponentiate", "fill", "finite_loss", "floor", "gain", "hand", "helper", "if_below", "integers",
+    "is_used", "key_of", "lane_max", "lane_sum", "lanes", "list_features", "log", "loss_if_unset", "mark", "matches",
+    "maximum", "minimum", "nearest", "normalise", "offer", "open_entry", "packed", "pick", "power_of_two", "project",
+    "project_with_care", "ratio", "reals", "reopen", "scatter", "seek", "settle", "share", "sin", "size", "slot",
+    "splat", "spring_shape", "sqrt", "support_of", "table", "takes_share", "tell", "temper", "times", "unscaled",
+    "use_root", "value_of", "weighted",
 )  # fmt: skip
 
 Member = str | int
@@ -54,13 +56,16 @@ class Domain:
 
 @dataclass(frozen=True)
 class Array:
-    """Memory that kernels index, with its axes in the order of storage. With no axes it has one, of one entry."""
+    """Memory that kernels index, with its axes in the order of storage. With no axes it has one, of one entry.
+    Some tables are `only` for the exact plan, or the pruned one. Blocks all share their memory, and a listed chart
+    has none."""
 
     name: str
-    role: Literal["table", "weight", "output", "input", "constant", "truth"]
+    role: Literal["table", "weight", "output", "input", "constant", "truth", "block", "listed"]
     box: Callable[[Sizes], Box]
     shared: bool
     padded: bool
+    only: Literal["exact", "pruned"] | None = None
 
 
 @dataclass(frozen=True)
@@ -110,16 +115,19 @@ class Weight:
 
 @dataclass(frozen=True)
 class Rule:
-    """How a rule is solved. `nests` gives the extents of the loops of each of its contractions."""
+    """How a rule is solved. `nests` gives the extents of the loops of each of its contractions: first those of
+    its `charts`, which a beam would save, and then those of its leaves."""
 
     name: str
     method: Literal["dp", "junction_tree", "per_example"]
     width: int
     order: str
     nests: Callable[[Sizes], Sequence[Sequence[int]]]
+    charts: int = 0
 
-    def operations(self, sizes: Sizes) -> int:
-        return sum(prod(max(0, extent) for extent in nest) for nest in self.nests(sizes))
+    def operations(self, sizes: Sizes, charts_only: bool = False) -> int:
+        nests = self.nests(sizes)[: self.charts if charts_only else None]
+        return sum(prod(max(0, extent) for extent in nest) for nest in nests)
 
 
 Step = tuple[int, str, bool]
@@ -161,6 +169,27 @@ class Walked:
     clauses: Sequence[Clause] = ()
     rule: str = ""
     parameters: Sequence[tuple[str, str, str | None]] = ()
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A chart under a beam. It has a list for each value of the axes that are `apart`, of entries along the `rivals`.
+    Only the states of rules and chains are `prunable`."""
+
+    array: int
+    rule: str
+    apart: Sequence[str]
+    rivals: Sequence[str]
+    prunable: bool
+
+
+@dataclass(frozen=True)
+class Pruned:
+    """The plan under a beam."""
+
+    charts: Sequence[Listed]
+    walked: Sequence[Walked]
+    root: int
 
 
 @dataclass(frozen=True)
@@ -225,6 +254,7 @@ class Signature:
     has_loss: bool
     kernels: Mapping[str, Sequence[Callable[..., None]]]
     field: Field | None = None
+    pruned: Pruned | None = None
 
     @property
     def has_risk(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
-from math import inf
+from math import inf, log
 from typing import Any, Literal
 
 import numpy as np
@@ -43,8 +43,12 @@ class TrainingSet:
         self.skipped = np.flatnonzero(counts == -inf)
         self.examples = np.flatnonzero((counts > -inf) & (weights > 0))
         self.sample_weights, self.work = weights[self.examples], float(queries.batch.work[self.examples].sum())
-        self._counts = {True: counts[self.examples]}
+        self._counts = {True: self._at_least_two(counts[self.examples])}
         self._use(queries.engine)
+
+    def _at_least_two(self, log_counts: Vector) -> Vector:
+        """Where a beam has dropped something, there may be choices that it has not counted."""
+        return np.where(self.queries.batch.was_pruned[self.examples], log_counts.clip(log(2)), log_counts)
 
     def _use(self, engine: Engine) -> None:
         self.queries, self.store, self.stored = replace(self.queries, engine=engine), engine.store, engine.store.values
@@ -73,7 +77,7 @@ class TrainingSet:
         usage, own = np.zeros(len(marking.values)), self.queries
         # Threads would race to set the bits.
         self.queries = replace(own, engine=Engine(module, marking), inference=replace(own.inference, threads=1))
-        self._run(Query(1, own.given, flat=True, result="usage", into=usage), self.examples)
+        self._run(Query(1, own.given, flat=True, result="usage", into=usage, is_whole=True), self.examples)
         self.queries, blocks = own, store.blocks()
         for weight in weights:
             name, old = weight.name, previous.get(weight.name)
@@ -96,16 +100,15 @@ class TrainingSet:
         self.stored[self.slots] = w
 
     def _query(self, temperature: float, loss_scale: float, agreeing: bool) -> Query:
-        annotations = self.queries.given
-        return Query(
-            temperature, annotations if agreeing else None, truth=annotations, loss_scale=loss_scale, kept=self._kept
-        )
+        truth = self.queries.given
+        given, is_guided = truth if agreeing else None, not agreeing and self.queries.batch.beams is not None
+        return Query(temperature, given, truth=truth, loss_scale=loss_scale, kept=self._kept, is_guided=is_guided)
 
     def _run(self, query: Query, examples: Shard) -> Vector:
-        is_far = self._is_far[examples] & (query.given is not None)
+        is_far = self._is_far[examples] & (query.agreed is not None)
         values = self.queries.run(query, examples[~is_far])
         if is_far.any():
-            values = np.maximum(values, self.queries.run(replace(query, nearest=True), examples[is_far]))
+            values = np.maximum(values, self.queries.run(query.for_unreachable(), examples[is_far]))
         return values[examples]
 
     def _sum(self, query: Query, examples: Shard, factors: Vector) -> tuple[float, Vector]:
@@ -148,14 +151,13 @@ class TrainingSet:
 
     def oracle(self, temperature: float, loss_scale: float = 0, agreeing: bool = False) -> OracleKeeper:
         queries, query = self.queries, self._query(temperature, loss_scale, agreeing)
-        nearest = np.flatnonzero(self._is_far[self.examples] & agreeing)
+        nearest = np.flatnonzero(self._is_far[self.examples] & (query.agreed is not None))
         return OracleKeeper(queries.engine, queries.batch, queries.inference, query, self.examples, nearest.tolist())
 
     def log_counts(self, agreeing: bool) -> Vector:
         if agreeing not in self._counts:
-            self._counts[agreeing] = self._run(
-                Query(1, self.queries.given if agreeing else None, flat=True), self.examples
-            )
+            query = Query(1, self.queries.given if agreeing else None, flat=True)
+            self._counts[agreeing] = self._at_least_two(self._run(query, self.examples))
         return self._counts[agreeing]
 
     def extreme_losses(self, sign: float) -> Vector:

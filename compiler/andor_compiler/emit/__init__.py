@@ -5,6 +5,7 @@ from andor_compiler.emit.names import Names
 from andor_compiler.emit.signature import SignaturePrinter
 from andor_compiler.graph.nodes import Program, Rule, descend
 from andor_compiler.loops.kernels import make_kernels
+from andor_compiler.loops.pruned import Joins
 from andor_compiler.loops.storage import Storage
 from andor_compiler.plan.tables import Plan
 from andor_runtime.signature import KERNEL_NAMES
@@ -35,13 +36,14 @@ def emit(plan: Plan) -> str:
     program, storage = plan.setting.program, Storage(plan)
     names = Names([*KERNEL_NAMES, "frame", "spec", "plain", "inf", "nan", "SIGNATURE"])
     printer = FunctionPrinter(storage, names, {rule.name: _quote(rule, program) for rule in program.rules})
+    joins = None if plan.field else Joins(storage)
     try:
-        kernels = {kernel.name: printer.kernel(kernel) for kernel in make_kernels(storage)}
+        kernels = {kernel.name: printer.kernel(kernel) for kernel in make_kernels(storage, joins)}
     except TooDeep as error:
         place = next(rule.place for rule in program.rules if rule.name == error.args[0])
         plan.setting.refuse_width(error.args[0], place)
     shapes = SignaturePrinter()
-    signature = shapes.signature(storage, printer, {name: list(parts) for name, parts in kernels.items()})
+    signature = shapes.signature(storage, printer, {name: list(parts) for name, parts in kernels.items()}, joins)
     used = printer.used | shapes.used | {"Width"}
     imports = [
         f"from math import {', '.join(sorted(used & {'inf', 'nan'}))}",

@@ -10,6 +10,7 @@ from andor_compiler.graph.expressions import Expr, Int, Op, Read, Reduce, Size, 
 from andor_compiler.loops.ir import (
     Apply,
     Arena,
+    Array,
     Assign,
     Buffer,
     Do,
@@ -41,7 +42,8 @@ class TooDeep(Exception):
 
 
 class FunctionPrinter(ExpressionPrinter):
-    """Prints the functions of one module. `helpers`, `widths` and `known` collect what they refer to."""
+    """Prints the functions of one module. `helpers`, `widths` and `known` collect what they refer to, and `plans` which
+    plans use each array."""
 
     def __init__(self, storage: Storage, names: Names, quotes: Mapping[str, list[str]]) -> None:
         super().__init__()
@@ -54,6 +56,8 @@ class FunctionPrinter(ExpressionPrinter):
         self._quoted: list[str] = []
         self.helpers: dict[Expr, list[str]] = {}
         self.known: dict[str, str] = {}
+        self.plans: dict[Array, set[str]] = {}
+        self._kernel_plans: Sequence[str] = ()
         # Loops over labels are short, so it pays to compile in their lengths.
         rows = [axis.extent for table in storage.plan.tables if isinstance(table, Chart | Leaf) for axis in table.axes]
         self._labels = {n.name for e in rows for n in walk(e) if isinstance(n, Size) and storage.setting.is_shared(n)}
@@ -83,6 +87,7 @@ class FunctionPrinter(ExpressionPrinter):
 
     def _buffer(self, buffer: Buffer) -> Text:
         array, arena = buffer.array, buffer.arena
+        self.plans.setdefault(array, set()).update(self._kernel_plans)
         opener, base = "codes" if array.role == "truth" else "table" if array.padded else "packed", f"frame.{arena}"
         opener = "integers" if array.role == "table" and array.integer else opener
         if array.role in ("input", "constant"):
@@ -138,8 +143,9 @@ class FunctionPrinter(ExpressionPrinter):
                 self.widths[name] = extent
                 return Text(name)
             case Apply(function="block" | "slot" as function, args=(buffer, *indices_)):
-                at = ", ".join(self.value(index).code for index in indices_) + "," * (len(indices_) == 1)
-                return self.call(function, [self.value(buffer), Text(f"({at})")])
+                return self.call(function, [self.value(buffer), self.value(Apply("tuple", tuple(indices_)))])
+            case Apply(function="tuple", args=args):
+                return Text(f"({', '.join(self.value(arg).code for arg in args)}{',' * (len(args) == 1)})")
             case Apply():
                 return self.call(value.function, [self.value(arg) for arg in value.args])
         return self.number(value)
@@ -193,7 +199,7 @@ class FunctionPrinter(ExpressionPrinter):
         functions: dict[str, list[str]] = {}
         lines: list[str] = []
         summing = False  # Whether a local is live, which a new function would not see.
-        body = merged(kernel.body)
+        body, self._kernel_plans = merged(kernel.body), kernel.plans
         for i, statement in enumerate(body):
             if not lines:
                 self._scope, self._needs, self._quoted = self._module.inner(), {}, []

@@ -10,9 +10,12 @@ from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import subtract
 from andor_compiler.graph.expressions import Expr, Read, Size, walk
 from andor_compiler.graph.nodes import Cost, Range, descend
+from andor_compiler.loops.ir import Array
+from andor_compiler.loops.pruned import Joins
 from andor_compiler.loops.sparse import rule_tables, weights_of
 from andor_compiler.loops.storage import Storage
 from andor_compiler.plan.cost import rule_costs
+from andor_compiler.plan.origins import written
 from andor_compiler.plan.scope import Axis
 from andor_compiler.plan.tables import Access, Field
 from andor_runtime.signature import INTERFACE
@@ -73,11 +76,27 @@ class SignaturePrinter(TreePrinter):
         inputs = [data.name for data in storage.setting.program.inputs if data.name in read]
         return "\n".join(lines("spec.Field(", [listed(nodes), listed(families), repr(inputs)], ")"))
 
+    def _pruned(self, joins: Joins) -> str:
+        def names(axes: Sequence[Axis]) -> list[str]:
+            return [written(axis.name) for axis in axes]
+
+        charts = listed(
+            made("Listed", it.whole.number, it.chart.rule, names(it.apart), names(it.rivals), bool(it.chart.states))
+            for it in joins.lists.values()
+        )
+        root, walked = joins.lists[joins.storage.plan.tables[-1]].whole.number, self.walked(joins.storage, joins.lists)
+        return "\n".join(lines("spec.Pruned(", [charts, walked, repr(root)], ")"))
+
     def signature(
-        self, storage: Storage, functions: FunctionPrinter, kernels: Mapping[str, Sequence[str]]
+        self, storage: Storage, functions: FunctionPrinter, kernels: Mapping[str, Sequence[str]], joins: Joins | None
     ) -> list[str]:
         plan, setting, program = storage.plan, storage.setting, storage.setting.program
         texts = {file: Text(f'"".join({listed(text.splitlines(True))})') for file, text in program.sources.items()}
+
+        def only(array: Array) -> dict[str, str]:
+            plans = functions.plans.get(array, {"pruned" if array.role == "listed" else "exact"})
+            return {"only": min(plans)} if len(plans) == 1 and array.role in ("table", "block", "listed") else {}
+
         fields = {
             "interface": repr(INTERFACE),
             "sources": mapped(texts),
@@ -118,14 +137,14 @@ class SignaturePrinter(TreePrinter):
                 for w in program.weights
             ),
             "arrays": listed(
-                made("Array", a.name, a.role, self._box(a.axes), shared=a.shared, padded=a.padded)
+                made("Array", a.name, a.role, self._box(a.axes), shared=a.shared, padded=a.padded, **only(a))
                 for a in storage.arrays
             ),
             "widths": mapped({name: extent and self._extent(extent) for name, extent in functions.widths.items()}),
             "known": repr(functions.known),
             "faults": listed((str(fault.place), fault.message) for fault in setting.faults),
             "rules": listed(
-                made("Rule", cost.name, cost.method, cost.width, cost.order, self._operations(cost.nests))
+                made("Rule", cost.name, cost.method, cost.width, cost.order, self._operations(cost.nests), cost.charts)
                 for cost in rule_costs(plan)
             ),
             "walked": self.walked(storage),
@@ -137,5 +156,7 @@ class SignaturePrinter(TreePrinter):
         }  # fmt: skip
         if plan.field:
             fields["field"] = self._field(plan.field, storage)
+        if joins:
+            fields["pruned"] = self._pruned(joins)
         self.used.add("inf")
         return lines("SIGNATURE = spec.Signature(", (f"{name}={text}" for name, text in fields.items()), ")")

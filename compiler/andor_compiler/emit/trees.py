@@ -1,16 +1,17 @@
 """Prints what the runtime needs to turn a walk through the charts into a tree in the author's terms."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from andor_compiler.emit.expressions import ShapePrinter, Text
 from andor_compiler.emit.literals import listed, made, show
 from andor_compiler.graph.algebra import TRUE, conjuncts, unguarded
 from andor_compiler.graph.expressions import Cell, Expr, Int, Op, Size, Var, is_integer, walk
 from andor_compiler.graph.nodes import Origin
+from andor_compiler.loops.joins import Lists
 from andor_compiler.loops.storage import Storage
 from andor_compiler.loops.terms import is_walked
 from andor_compiler.plan.origins import written
-from andor_compiler.plan.tables import Chart, Clause
+from andor_compiler.plan.tables import Chart, Clause, Table
 
 
 def _is_plain(expr: Expr) -> bool:
@@ -48,15 +49,21 @@ class TreePrinter(ShapePrinter):
         operands = (self.origin(operand.origin) for operand in clause.operands if is_walked(operand.table))
         return made("Clause", *(Text(listed(part)) for part in (variables, operands, map(self.origin, clause.choices))))
 
-    def walked(self, storage: Storage) -> str:
+    def walked(self, storage: Storage, lists: Mapping[Table, Lists] | None = None) -> str:
+        """With `lists`, those stand for the charts."""
         rules, entries = {rule.name: rule for rule in storage.setting.program.rules}, []
         for table in filter(is_walked, storage.plan.tables):
-            number, axes = storage.buffer(table, "values").array.number, [a.name for a in storage.in_order(table)]
+            array, axes = storage.buffer(table, "values").array, storage.in_order(table)
             options: dict[str, object] = {}
             if isinstance(table, Chart):
-                options["clauses"] = Text(listed(self._clause(clause, storage) for clause in table.clauses))
+                clauses = table.clauses
+                if lists is not None:
+                    if (it := lists.get(table)) is None:
+                        continue
+                    array, axes, clauses = it.whole, [*it.apart, *it.rivals], it.clauses
+                options["clauses"] = Text(listed(self._clause(clause, storage) for clause in clauses))
                 if table.is_rule:
                     parameters = [(p.name, written(p.name), p.range.domain) for p in rules[table.name].parameters]
                     options |= {"rule": table.name, "parameters": parameters}
-            entries.append(made("Walked", number, axes, **options))
+            entries.append(made("Walked", array.number, [axis.name for axis in axes], **options))
         return listed(entries)

@@ -11,7 +11,7 @@ from andor_compiler.plan.scope import Axis
 Arena: TypeAlias = Literal[
     "values", "counts", "support", "weights", "gradient", "terms", "marginals", "inputs", "constants", "truth"
 ]
-Role: TypeAlias = Literal["table", "weight", "output", "input", "constant", "truth"]
+Role: TypeAlias = Literal["table", "weight", "output", "input", "constant", "truth", "block", "listed"]
 
 
 @dataclass(eq=False)

@@ -1,19 +1,24 @@
 """Lists every kernel of a plan. The runtime compiles each only when a query first needs it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from andor_compiler.graph.expressions import Real
 from andor_compiler.loops.contraction import MAX_PLUS
 from andor_compiler.loops.graphs import GraphListing
 from andor_compiler.loops.inside import Inside, Semiring
-from andor_compiler.loops.ir import Statement, when
+from andor_compiler.loops.ir import Field, Statement, call, when
 from andor_compiler.loops.linear import LinearPasses
 from andor_compiler.loops.losses import OutputLoss
 from andor_compiler.loops.outside import WANTS_MARGINALS, BestOutside, Outside
+from andor_compiler.loops.pruned import Joins, Pruned
 from andor_compiler.loops.sparse import rule_tables
 from andor_compiler.loops.storage import Storage
 from andor_compiler.loops.terms import Terms
 
 _SUMS: dict[Semiring, str] = {"max": "best scores", "scaled": "scaled sums", "log": "log sums"}
+
+_BOTH = ("exact", "pruned")
 
 
 @dataclass(frozen=True)
@@ -21,11 +26,22 @@ class Kernel:
     name: str
     purpose: str
     body: list[Statement]
+    plans: tuple[str, ...] = ("exact",)  # Those that run it. A plan has memory for just what its kernels use.
 
 
-def make_kernels(storage: Storage) -> list[Kernel]:
+def _pruned(joins: Joins, linear: LinearPasses, marginals: list[Statement]) -> Iterator[Kernel]:
+    best = when(call("!=", Field("unused"), Real(value=0)), linear.marginals(MAX_PLUS))
+    marginals = when(call("==", Field("unused"), Real(value=0)), marginals) + best
+    for counted in (False, True):
+        it, name = Pruned(joins, counted), "pruned" + "_counted" * counted
+        yield Kernel(f"inside_{name}", "Lists the entries of the charts that the beam keeps.", it.inside(), ("pruned",))
+        yield Kernel(f"outside_{name}", "Counts the uses of each kept entry.", it.outside() + marginals, ("pruned",))
+        yield Kernel(f"terms_{name}", "Lists the terms of one kept entry.", it.terms(), ("pruned",))
+
+
+def make_kernels(storage: Storage, joins: Joins | None) -> list[Kernel]:
     program, linear = storage.setting.program, LinearPasses(storage)
-    kernels = [Kernel("scores", "Fills the leaves with scores.", linear.scores(careful=False))]
+    kernels = [Kernel("scores", "Fills the leaves with scores.", linear.scores(careful=False), _BOTH)]
     marginals = when(WANTS_MARGINALS, linear.marginals())
     variants: list[tuple[Semiring, bool, bool]] = [(semiring, False, False) for semiring in _SUMS]
     if field := storage.plan.field:
@@ -64,4 +80,4 @@ def make_kernels(storage: Storage) -> list[Kernel]:
     ]
     if any(weight.unseen for weight in program.weights):
         kernels.append(Kernel("usage", "Finds the weights that counted leaves use.", linear.gradient("usage")))
-    return kernels
+    return kernels + list(_pruned(joins, linear, marginals) if joins else ())

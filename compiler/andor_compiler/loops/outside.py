@@ -23,7 +23,7 @@ from andor_compiler.plan.tables import Access, Chart, Clause, Leaf, Linear, Proj
 WANTS_GRADIENT, WANTS_MARGINALS = Field("wants_gradient"), Field("wants_marginals")
 
 
-def _if_wanted(table: Table, body: list[Statement]) -> list[Statement]:
+def if_wanted(table: Table, body: list[Statement]) -> list[Statement]:
     """Counts of a leaf matter only to the gradient, to marginals, or to the entropy."""
     if isinstance(table, Chart) or (has_weights(table) and has_outputs(table)):
         return body
@@ -34,7 +34,7 @@ def _if_wanted(table: Table, body: list[Statement]) -> list[Statement]:
 class Outside(Pass):
     def clear(self) -> list[Statement]:
         counted = [table for table in self.plan.tables if isinstance(table, Chart | Linear | Projection)]
-        return self.once_if_shared(counted, lambda t: _if_wanted(t, [self.fill(self.storage.buffer(t, "counts"), 0)]))
+        return self.once_if_shared(counted, lambda t: if_wanted(t, [self.fill(self.storage.buffer(t, "counts"), 0)]))
 
     def build(self) -> list[Statement]:
         """In a field, the counts have been cleared before, and the runtime has added those of the factors."""
@@ -67,7 +67,7 @@ class Outside(Pass):
             applies = [*where, *self.applies(clause)]
             for operand in common:
                 passed = Contraction(load(operand, "counts"), [counts], chart.axes, applies)
-                body += _if_wanted(operand.table, self.lower(passed, front.facts))
+                body += if_wanted(operand.table, self.lower(passed, front.facts))
             factors: list[Value] = [counts, self.relative(chart, clause)]
             if scaled and others:
                 if exclusive:  # What does not vary from term to term is multiplied in once.
@@ -89,7 +89,7 @@ class Outside(Pass):
         contraction = self.over_terms(
             chart, clause, front.conditions(chart), self.storage.load(operand, "counts"), factors
         )
-        statements = _if_wanted(operand.table, self.lower(contraction, front.facts))
+        statements = if_wanted(operand.table, self.lower(contraction, front.facts))
         if not waits:
             return statements
         self._later += statements

@@ -118,18 +118,18 @@ class Storage:
         along = (b for b in term.binders if b.var == term.coefficient.args[-1] and self.setting.typical(b.extent) > 4)
         return next((binder.name for binder in along), None)
 
-    def _new(self, name: str, role: Role, axes: Sequence[Axis], **options: bool) -> Array:
+    def new(self, name: str, role: Role, axes: Sequence[Axis], **options: bool) -> Array:
         self.arrays.append(Array(len(self.arrays), stem(name), role, tuple(axes) or (_POINT,), **options))
         return self.arrays[-1]
 
     def _data(self, name: str, role: Role, ranges: Sequence[Range], type_: str) -> Array:
         axes = [Axis("", span.start, span.stop) for span in ranges]
-        return self._new(name, role, axes, shared=role == "constant", integer=type_ != "real")
+        return self.new(name, role, axes, shared=role == "constant", integer=type_ != "real")
 
     def _place(self, table: Table, order: list[int], role: Role) -> None:
         axes = [table.axes[k] for k in order]
         self.orders[table] = order
-        self._main[table] = array = self._new(table.name, role, axes, shared=table.shared, padded=role != "output")
+        self._main[table] = array = self.new(table.name, role, axes, shared=table.shared, padded=role != "output")
         if isinstance(table, Leaf):
             self._leaves[array] = table
 
@@ -174,7 +174,7 @@ class Storage:
         """The exponent of the block that holds an entry."""
         table, axes = access.table, self.outer_axes(access.table)
         if table not in self._scales:
-            self._scales[table] = self._new(f"{stem(table.name)}_scale", "table", axes, shared=table.shared)
+            self._scales[table] = self.new(f"{stem(table.name)}_scale", "table", axes, shared=table.shared)
         indices = self.load(access, "values").indices[: len(axes)]
         return Load(Buffer(self._scales[table], "values"), indices or (ZERO,))
 
@@ -184,14 +184,14 @@ class Storage:
         if name not in self.data:
             rows = add(apply("abs", reduce(multiply, (axis.extent for axis in table.axes))), 1)
             axes = [Axis("", ZERO, rows), Axis("", ZERO, Int(value=len(table.axes)))]
-            self.data[name] = self._new(name, "table", axes, shared=True, integer=True)
+            self.data[name] = self.new(name, "table", axes, shared=True, integer=True)
         return self.data[name]
 
     def scratch(self, name: str, *axes: Axis) -> Buffer:
         """Room that holds nothing from one use to the next, so that all who need as much can have the same."""
         key = name, tuple((axis.start, axis.stop) for axis in axes)
         if key not in self._scratch:
-            self._scratch[key] = self._new(name, "table", axes, padded=True)
+            self._scratch[key] = self.new(name, "table", axes, padded=True)
         return Buffer(self._scratch[key], "values")
 
     def can_turn(self, load: Load) -> bool:
@@ -203,7 +203,7 @@ class Storage:
         order = sorted(range(len(array.axes)), key=lambda k: k == position)
         if (array, position) not in self._twins:
             axes = [array.axes[k] for k in order]
-            twin = self._new(f"{array.name}_turned", "table", axes, shared=array.shared, padded=True)
+            twin = self.new(f"{array.name}_turned", "table", axes, shared=array.shared, padded=True)
             self._twins[array, position], self.originals[twin] = twin, array
         return Load(Buffer(self._twins[array, position], load.buffer.arena), tuple(load.indices[k] for k in order))
 

@@ -1,10 +1,13 @@
 """The kernel that lists the terms of one entry. The runtime walks derivations with it: the best few, or at random."""
 
+from collections.abc import Sequence
+
 from andor_compiler.graph.expressions import Int
 from andor_compiler.loops.builder import has_outputs
 from andor_compiler.loops.inside import Pass, add_up
-from andor_compiler.loops.ir import FRAME, Assign, Do, Field, Local, Quote, Statement, Value, call, rewrite, when
+from andor_compiler.loops.ir import FRAME, Array, Assign, Do, Field, Local, Quote, Statement, Value, call, rewrite, when
 from andor_compiler.loops.nests import Space
+from andor_compiler.plan.scope import Axis
 from andor_compiler.plan.tables import Access, Chart, Clause, Linear, Outputs, Table
 
 
@@ -13,22 +16,30 @@ def is_walked(table: Table) -> bool:
     return isinstance(table, Chart) or has_outputs(table)
 
 
+def asked_for(array: Array, rule: str, axes: Sequence[Axis], body: Sequence[Statement]) -> list[Statement]:
+    """The statements, if the runtime asks for an entry of this array. The axes have its indices."""
+    entry = [Assign(Local(axis.name), call("address", Field("indices"), Int(value=k))) for k, axis in enumerate(axes)]
+    return when(call("==", Field("asked"), Int(value=array.number)), [Quote(rule), *entry, *body] if body else [])
+
+
 class Terms(Pass):
     def build(self) -> list[Statement]:
         """For a chart, it offers each term's score, and for the one that is picked tells its clause, its variables and
-        its operands. For a leaf, it tells the entries of outputs."""
-        kernel: list[Statement] = []
-        for table in filter(is_walked, self.plan.tables):
-            body: list[Statement] = []
-            if isinstance(table, Chart):
-                body += [s for number, clause in enumerate(table.clauses) for s in self._clause(table, number, clause)]
-            elif isinstance(table, Linear):
-                body += self._outputs(table)
-            axes = enumerate(self.storage.in_order(table))
-            entry = [Assign(Local(axis.name), call("address", Field("indices"), Int(value=k))) for k, axis in axes]
-            number = Int(value=self.storage.buffer(table, "values").array.number)
-            kernel += when(call("==", Field("asked"), number), [Quote(table.rule), *entry, *body] if body else [])
+        its operands."""
+        kernel = self.leaves()
+        for chart in (table for table in self.plan.tables if isinstance(table, Chart)):
+            body: list[Statement] = [Do(call("open_entry", FRAME, self.storage.load(chart.entry, "values")))]
+            body += [s for number, clause in enumerate(chart.clauses) for s in self._clause(chart, number, clause)]
+            kernel += self._asked_for(chart, body)
         return kernel
+
+    def leaves(self) -> list[Statement]:
+        """For a leaf, it tells the entries of outputs."""
+        leaves = (table for table in self.plan.tables if isinstance(table, Linear) and has_outputs(table))
+        return [statement for leaf in leaves for statement in self._asked_for(leaf, self._outputs(leaf))]
+
+    def _asked_for(self, table: Table, body: Sequence[Statement]) -> list[Statement]:
+        return asked_for(self.storage.buffer(table, "values").array, table.rule, self.storage.in_order(table), body)
 
     def _slot(self, access: Access, space: Space) -> Value:
         load = self.storage.load(

@@ -26,6 +26,7 @@ class RuleCost:
     width: int
     order: str
     nests: tuple[tuple[Expr, ...], ...]
+    charts: int  # How many of the nests, which come first, fill charts.
 
 
 def _extents(axes: Sequence[Axis], conditions: Sequence[Expr], setting: Setting) -> tuple[Expr, ...]:
@@ -77,9 +78,11 @@ def rule_costs(plan: Plan) -> list[RuleCost]:
     costs = []
     for name, method in plan.methods.items():
         own = [table for table in plan.tables if table.rule == name]
-        nests = tuple(nest for table in own for nest in _nests(table, plan.setting))
+        made = [(isinstance(table, Chart), nest) for table in own for nest in _nests(table, plan.setting)]
+        order, charts = _order([nest for _, nest in made], plan.setting), sum(is_chart for is_chart, _ in made)
+        nests = tuple(nest for _, nest in sorted(made, key=lambda pair: not pair[0]))
         width = max((_clique(chart, plan.setting) for chart in own if isinstance(chart, Chart)), default=0)
-        costs.append(RuleCost(name, method, max(0, width - 1), _order(nests, plan.setting), nests))
+        costs.append(RuleCost(name, method, max(0, width - 1), order, nests, charts))
     return costs
 
 

@@ -81,9 +81,8 @@ class Eliminator:
     def _sum_out(self, clause: Clause, names: Sequence[str], scope: Scope) -> Clause:
         step, rest = _split(clause, names)
         name = "_".join(["over", *(stem(name) for name in names)])
-        return replace(
-            rest, operands=(*rest.operands, self.tabulate(name, [(step, scope)], scope)), choices=clause.choices
-        )
+        summed = self.tabulate(name, [(step, scope)], scope, is_step=True)
+        return replace(rest, operands=(*rest.operands, summed), choices=clause.choices)
 
     def fit(self, clause: Clause, indexed_by: Footprint, scope: Scope) -> Clause:
         """Keeps a clause's sum from being repeated along axes of its chart that it does not use."""
@@ -92,10 +91,14 @@ class Eliminator:
             return self._sum_out(clause, [axis.name for axis in clause.variables], scope)
         return clause
 
-    def tabulate(self, name: str, clauses: Sequence[tuple[Clause, Scope]], scope: Scope) -> Access:
+    def tabulate(
+        self, name: str, clauses: Sequence[tuple[Clause, Scope]], scope: Scope, is_step: bool = False
+    ) -> Access:
         """A new chart that is the sum of the clauses, each given with its own scope."""
         indexed_by = footprint([*(form for c, _ in clauses for form in _forms(c)), *self._carried], scope)
         it = shape(ordered(indexed_by, scope), scope)
         fitted = [self.fit(c, indexed_by, inner) if len(clauses) > 1 else c for c, inner in clauses]
         clauses_by_axes = tuple(clause.rewrite(it.rewrite) for clause in fitted)
-        return Access(Chart(name, it.axes, it.domain, rule=scope.rule, clauses=clauses_by_axes), it.indices)
+        return Access(
+            Chart(name, it.axes, it.domain, rule=scope.rule, clauses=clauses_by_axes, is_step=is_step), it.indices
+        )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 
 from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import ONE, ZERO, apply, conjoin, conjuncts, multiply, negate
@@ -24,6 +25,7 @@ from andor_compiler.plan.tables import Access, Leaf, Linear, Outputs, Projection
 from andor_compiler.plan.windows import Correlations
 from andor_runtime.errors import Place
 
+_LARGE = 10**6
 SWITCH = Range(start=ZERO, stop=Int(value=2))
 
 
@@ -39,12 +41,18 @@ def _is_shared(term: Term, setting: Setting) -> bool:
     return setting.is_shared(*term.expressions) and (term.operand is None or term.operand.table.shared)
 
 
+def _tests_labels(names: set[str], used: set[str], scope: Scope) -> bool:
+    """Labels stay axes, so that sums over them vectorise, unless that makes a table too large for the cache."""
+    size = prod(scope.setting.typical(scope.boxes[name].extent) for name in (names | used) & scope.boxes.keys())
+    return any(map(scope.is_label, names)) and (size <= _LARGE or not all(map(scope.is_label, names)))
+
+
 def can_switch(condition: Expr, used: set[str], scope: Scope) -> bool:
     """Whether a table that uses these variables had better be indexed by the condition's truth than by
     the condition's variables. Thus `follow[a, b] if t > 0` takes 2K² entries for all examples, not nK²."""
     names = variables(condition)
     varies = bool(names) or not scope.setting.is_shared(condition)
-    return varies and bool(used) and names.isdisjoint(used) and not any(map(scope.is_label, names))
+    return varies and bool(used) and names.isdisjoint(used) and not _tests_labels(names, used, scope)
 
 
 @dataclass
@@ -150,7 +158,7 @@ class Leaves:
             ways = [self.summed(term, scope)]
             used = variables(*replace(ways[0], conditions=()).expressions) | {b.name for b in ways[0].binders}
             tests = ways[0].conditions
-            used |= variables(*(c for c in tests if variables(c) & used or any(map(scope.is_label, variables(c)))))
+            used |= variables(*(c for c in tests if variables(c) & used or _tests_labels(variables(c), used, scope)))
             # An index is evaluated in every query, and what a loss reads is not always there.
             if not term.is_loss and (switched := [c for c in tests if can_switch(c, used, scope)]):
                 test = conjoin(switched)

@@ -84,6 +84,7 @@ class RulePlanner:
                 scope = scope.declare(parameter.name, parameter.range, rule.place, name in self.local and i == 0)
             it = shape([Affine.of(Var(name=axis)) for axis in (*closed, *own)], scope)
             chart = Chart(name, it.axes, it.domain, rule=scope.rule, is_rule=name not in self.local)
+            chart.states = tuple(own[name in self.local :])
             self._charts[name] = chart, it.indices[: len(closed)]
             if name in self.local:
                 self._fill(chart, rule.body, scope)

@@ -131,6 +131,8 @@ class Chart(Table):
 
     clauses: tuple[Clause, ...] = ()
     is_rule: bool = False  # One of the author's.
+    is_step: bool = False  # Of elimination.
+    states: tuple[str, ...] = ()  # The axes that a beam may prune: a rule's parameters, or a chain's cells.
 
     def reads(self) -> Iterator[Access]:
         return (operand for clause in self.clauses for operand in clause.operands)

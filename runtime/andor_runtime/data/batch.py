@@ -1,7 +1,8 @@
 """A batch as the driver reads it: each example's layout, and the addresses of its inputs."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,7 @@ class Batch:
         self.bound: Any = None  # Its features, as `bound_features` last bound them.
         self.graph_keys: dict[int, Hashable] = {}
         self.reports: dict[int, Report] = {}
+        self.beams: Mapping[int, Any] | None = None  # Of the charts, by array, if some layouts are pruned.
         extremes = _extremes(columns, bindings)
         keys = list(zip(*(c.shapes for c in columns), *extremes.values(), strict=True)) if columns else [()] * count
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
@@ -92,12 +94,26 @@ class Batch:
         if not report.exact or self.reports.get(i, report).exact:
             self.reports[i] = report
 
+    def report(self, i: int) -> Report | None:
+        if self.beams is not None and self.was_pruned[i]:
+            return Report("beam", False, inf)
+        return self.reports.get(i)
+
     def layout(self, i: int) -> Layout:
         return self.layouts[self.kinds[i]]
 
     def each(self, values: Sequence[Any]) -> NDArray[Any]:
         """Spreads a value for each layout over the examples."""
         return np.array(values)[self.kinds] if values else np.zeros(0, np.int64)
+
+    @cached_property
+    def is_pruned(self) -> NDArray[np.bool_]:
+        return self.each([layout.is_pruned for layout in self.layouts])
+
+    @cached_property
+    def was_pruned(self) -> NDArray[np.int64]:
+        """Whether a beam has dropped an entry of each example, in any query so far."""
+        return np.zeros(self.count, np.int64)
 
     @cached_property
     def rows(self) -> NDArray[np.int64]:

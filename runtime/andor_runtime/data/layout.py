@@ -45,18 +45,23 @@ def weight_offsets(signature: Signature, sizes: Sizes) -> tuple[dict[int, int], 
 
 
 class Layout:
-    """`doubles` is the length of a working arena. Outputs have `cells` cells, and `entries` values of cells."""
+    """`doubles` is the length of a working arena. Outputs have `cells` cells, and `entries` values of cells.
+    If it `is_pruned`, charts are lists that lie elsewhere, and their entries are numbered from `doubles` to `stop`."""
 
-    def __init__(self, signature: Signature, sizes: Sizes) -> None:
-        self.signature, self.sizes = signature, sizes
+    def __init__(self, signature: Signature, sizes: Sizes, is_pruned: bool = False) -> None:
+        self.signature, self.sizes, self.is_pruned = signature, sizes, is_pruned
+        self.plan = signature.pruned if is_pruned and signature.pruned else signature
         self.boxes = [array.box(sizes) for array in signature.arrays]
         self.offsets = weight_offsets(signature, sizes)[0]
         self.doubles = self.cells = self.entries = 0
         # Shared tables come first, so that they keep their places from one example to the next.
         for number, array in sorted(enumerate(signature.arrays), key=lambda pair: not pair[1].shared):
-            if array.role == "table":
+            if array.role == "table" and array.only in (None, "pruned" if is_pruned else "exact"):
                 self.offsets[number] = self.doubles
-                self.doubles += aligned(prod(stored_shape(array, self.boxes[number])))
+                self.doubles += self._length(number)
+        self.stop = self.doubles
+        if is_pruned:
+            self._place_lists()
         self.shapes: list[tuple[tuple[int, ...], tuple[int, ...]]] = []  # Of each output's cells and values.
         truths = [number for number, array in enumerate(signature.arrays) if array.role == "truth"]
         for output, truth in zip(signature.outputs, truths, strict=True):
@@ -69,6 +74,24 @@ class Layout:
         self.bytes = 8 * (WORKING_ARENAS * self.doubles + 2 * self.entries)
         self.walked: Any = None  # Its tables as walks see them, once one needs that.
         self.codecs: list[Any] = []  # Of the outputs, once an annotation or a prediction needs them.
+
+    def _length(self, number: int) -> int:
+        return aligned(prod(stored_shape(self.signature.arrays[number], self.boxes[number])))
+
+    def _place_lists(self) -> None:
+        blocks, charts = (
+            [number for number, array in enumerate(self.signature.arrays) if array.role == role]
+            for role in ("block", "listed")
+        )
+        self.offsets |= dict.fromkeys(blocks, self.doubles)
+        self.stop = self.doubles = self.doubles + max(map(self._length, blocks))
+        for number in charts:
+            self.offsets[number] = self.stop
+            self.stop += self._length(number)
+
+    @cached_property
+    def pruned(self) -> "Layout":
+        return Layout(self.signature, self.sizes, is_pruned=True)
 
     @cached_property
     def _words(self) -> NDArray[np.int64]:

@@ -49,10 +49,11 @@ class ConvexBP(_Propagation):
 
 @dataclass(frozen=True)
 class Report:
-    """How one example's field was solved. The true soft maximum is no higher than `bound`. For BP, `residual` is how
-    far messages moved in the last of its `sweeps`; for expansion, `sweeps` counts rounds over the labels."""
+    """How one example's field was solved, or that a beam pruned it. The true soft maximum is no higher than
+    `bound`. For BP, `residual` is how far messages moved in the last of its `sweeps`; for expansion, `sweeps` counts
+    rounds over the labels."""
 
-    method: Method
+    method: Method | Literal["beam"]
     exact: bool
     bound: float
     converged: bool = True

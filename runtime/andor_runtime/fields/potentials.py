@@ -8,11 +8,10 @@ import numpy as np
 
 from andor_runtime.fields.graph import FREE, Floats, Graph, Ints, Longs, count_at, product, score_at
 from andor_runtime.fields.regions import Regions
+from andor_runtime.kernels.frame import ANY_LENGTH
 from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.kernels.primitives import doubles, maximum
 from andor_runtime.kernels.structs import Struct
-
-_ANY = 2**62  # The length of an arena, whose indices were checked when its graph was made.
 
 
 class Potentials(Struct):
@@ -84,7 +83,7 @@ def score_regions(regions: Regions, scores: Potentials, labels: Any) -> float:
 
 @entry
 def _add_unary(graph: Graph, firsts: Any, arena: int, unary: Any) -> None:
-    values = doubles(arena, _ANY)
+    values = doubles(arena, ANY_LENGTH)
     for f in range(len(graph.bases)):
         link = graph.ends[f]
         if graph.ends[f + 1] == link + 1:
@@ -134,7 +133,7 @@ def _row(graph: Graph, f: int, row: int) -> int:
 
 @entry
 def _load(it: Regions, arena: int, into: Potentials) -> None:
-    graph, values = it.graph, doubles(arena, _ANY)
+    graph, values = it.graph, doubles(arena, ANY_LENGTH)
     for r in range(len(it.tables)):
         gain = 0.0 if it.is_scaled[r] else 1.0
         for m in range(it.member_ends[r], it.member_ends[r + 1] if it.is_scaled[r] else 0):
@@ -156,7 +155,7 @@ def _load(it: Regions, arena: int, into: Potentials) -> None:
 @entry
 def pass_counts(it: Regions, own: Potentials, arena: int, counts_arena: int, weight: float) -> None:
     """The transpose of loading: adds `weight` times these counts to the arena of counts."""
-    graph, values, counts = it.graph, doubles(arena, _ANY), doubles(counts_arena, _ANY)
+    graph, values, counts = it.graph, doubles(arena, ANY_LENGTH), doubles(counts_arena, ANY_LENGTH)
     for k in range(len(it.singles)):
         f = it.singles[k]
         node, stride = graph.nodes[graph.ends[f]], graph.strides[graph.ends[f]]
@@ -193,7 +192,7 @@ def _entry_at(graph: Graph, f: int, labels: Any) -> int:
 @entry
 def score_labels(graph: Graph, labels: Any, arena: int, counts_arena: int, weight: float) -> float:
     """The score of a value for each node. Unless the weight is 0, it is added to the count of each entry used."""
-    total, values, counts = 0.0, doubles(arena, _ANY), doubles(counts_arena, _ANY)
+    total, values, counts = 0.0, doubles(arena, ANY_LENGTH), doubles(counts_arena, ANY_LENGTH)
     for f in range(len(graph.bases)):
         at = _entry_at(graph, f, labels)
         total += score_at(graph, values, f, at)
@@ -212,13 +211,13 @@ def entries_at(graph: Graph, labels: Any, slots: Any) -> None:
 @entry
 def raise_entries(counts_arena: int, slots: Any, score: float) -> None:
     for slot in slots:
-        doubles(counts_arena, _ANY)[slot] = score
+        doubles(counts_arena, ANY_LENGTH)[slot] = score
 
 
 @entry
 def pass_best(it: Regions, own: Potentials, counts_arena: int, best: float, least: float) -> None:
     """Like `pass_counts`, for shortfalls from the `best` score. Only a table with no gain holds outputs' terms."""
-    graph, counts = it.graph, doubles(counts_arena, _ANY)
+    graph, counts = it.graph, doubles(counts_arena, ANY_LENGTH)
     for k in range(len(it.singles)):
         f = it.singles[k]
         node, stride = graph.nodes[graph.ends[f]], graph.strides[graph.ends[f]]

@@ -16,13 +16,15 @@ from andor_runtime.data.layout import Layout, address_of
 from andor_runtime.data.weights import Floats, WeightStore
 from andor_runtime.errors import DataError, Diagnostic, GrammarError, Place, TooLarge, in_units
 from andor_runtime.generated import Generated
+from andor_runtime.inference.beams import Pool
+from andor_runtime.inference.budget import is_over_budget, prune
 from andor_runtime.inference.callbacks import Callbacks, Step
 from andor_runtime.inference.options import Inference
 from andor_runtime.inference.pipeline import Pipeline, Query, compose
 from andor_runtime.inference.threads import Shard, in_waves, shards
 from andor_runtime.inference.workspace import Workspace, bases
 from andor_runtime.kernels.driver import drive
-from andor_runtime.kernels.frame import ANY_FAULT, Status
+from andor_runtime.kernels.frame import ANY_FAULT, MOST_WIDENED, Status
 
 if TYPE_CHECKING:
     from andor_runtime.inference.graphs import Graphs
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 _LEAST_WORK = 2e6  # Operations in a shard: enough to hide the cost of handing it to a thread.
 _WORK_PER_WEIGHT = 50  # And in a shard with a gradient, enough to hide the cost of adding that up.
 _SPARSE = 25  # Entries of a dense table that take as long as one of a list.
+_FIRST_RECORDS = 1 << 14
 _MOST_KEPT = 1 << 26  # Bytes in each arena of a workspace that is kept for the next query.
 
 
@@ -44,9 +47,13 @@ class Engine:
         self._steps: dict[Pipeline, NDArray[np.int64]] = {}
         self._layouts: dict[Hashable, Layout] = {}
         self._idle: list[Workspace] = []
+        self._records = _FIRST_RECORDS
 
-    def batch(self, columns: Sequence[Column], count: int) -> Batch:
-        return Batch(columns, count, self.bindings, self._layouts)
+    def batch(self, columns: Sequence[Column], count: int, inference: Inference) -> Batch:
+        batch = Batch(columns, count, self.bindings, self._layouts)
+        if inference.beam is not None or any(is_over_budget(layout, inference) for layout in batch.layouts):
+            prune(batch, inference)
+        return batch
 
     @cached_property
     def graphs(self) -> "Graphs":
@@ -59,6 +66,8 @@ class Engine:
     def aim(self, workspace: Workspace, query: Query, batch: Batch, inference: Inference) -> Callable[[], None]:
         """Sets a workspace up for a query. The result must be kept meanwhile, and called afterwards."""
         workspace.aim(query, batch)
+        if batch.beams is not None:
+            workspace.aim_beams(query, batch, self._records)
         steps: dict[str, Step] = {}
         roots: list[Any] = []
         if self.signature.field:
@@ -70,28 +79,34 @@ class Engine:
         if query.result in ("best", "samples"):
             from andor_runtime.inference.walkstep import WalkStep
 
-            terms = self.module.kernel("terms" + "_counted" * query.pipeline.is_counted(self.signature), self._settings)
+            def terms(is_pruned: bool) -> list[int]:
+                name = "terms" + "_pruned" * is_pruned + "_counted" * query.pipeline.is_counted(self.signature)
+                return self.module.kernel(name, self._settings)
+
             steps["walker"] = WalkStep(workspace.frames, batch, query, terms, roots)
         return Callbacks(workspace.frames, steps)
 
     def check_memory(self, batch: Batch, inference: Inference) -> int:
         """How many threads the batch's largest example leaves room for."""
         largest = max(layout.bytes for layout in batch.layouts) if batch.layouts else 0
+        lists = 0 if batch.beams is None else Pool.bytes(self._records)
         if largest > inference.memory:
             i = next(i for i in range(batch.count) if batch.layout(i).bytes == largest)
             raise TooLarge(
                 f"example {i} needs {in_units(largest)} for its tables, and the limit is {in_units(inference.memory)};"
                 " `explain` shows which rule is costly, and `Inference(memory=…)` sets the limit"
             )
-        return int(min(inference.threads, inference.memory // max(1, largest)))
+        return max(1, int(min(inference.threads, inference.memory // max(1, largest + lists))))
 
     def steps(self, pipeline: Pipeline) -> NDArray[np.int64]:
         if pipeline not in self._steps:
             self._steps[pipeline] = compose(pipeline, self.module, self._settings)
         return self._steps[pipeline]
 
-    def pipeline(self, query: Query) -> Pipeline:
+    def pipeline(self, query: Query, is_pruned: bool = False) -> Pipeline:
         """Sparse kernels give the same answers, so the present weights need only decide which are the quicker."""
+        if is_pruned:
+            return query.pipeline._replace(pruned=True, guided=query.is_guided, widened=MOST_WIDENED * query.is_whole)
         largest = [max(map(self.store.occupancy, names)) for names in self.signature.rule_tables]
         is_sparse = sum(_SPARSE * possible - entries for entries, possible in largest) < 0
         return query.pipeline._replace(sparse=True) if is_sparse else query.pipeline
@@ -99,7 +114,10 @@ class Engine:
     def run(self, batch: Batch, query: Query, inference: Inference, examples: Shard | None = None) -> Floats:
         """Each example's soft maximum: -inf if it has no derivation, or is not among `examples`."""
         values = np.full(batch.count, -inf)
-        waiting = [(self.pipeline(query), np.arange(batch.count) if examples is None else examples)]
+        examples = np.arange(batch.count) if examples is None else examples
+        waiting = [(self.pipeline(query), examples)]
+        if batch.beams is not None:
+            waiting = [(self.pipeline(query, it), examples[batch.is_pruned[examples] == it]) for it in (False, True)]
         while waiting:
             pipeline, examples = waiting.pop()
             for portion in batch.portions(examples):
@@ -114,6 +132,8 @@ class Engine:
         """Raises, unless the examples that stopped with this status only need slower steps."""
         if status == Status.FAILED:  # With no exception kept, the interpreter was stopped before it could start.
             raise KeyboardInterrupt
+        if status == Status.NO_RECORDS:
+            self._more_records(batch, stopped[0], inference)
         if status == Status.SET_TWICE:
             raise self._set_twice(stopped[0])
         if status >= Status.BAD_LOSS:
@@ -122,6 +142,15 @@ class Engine:
             if pipeline.careful:
                 raise DataError(f"example {stopped[0]}: a score overflows at this temperature")
             self._raise_faults(batch, stopped, inference)
+
+    def _more_records(self, batch: Batch, i: int, inference: Inference) -> None:
+        most = (inference.memory - batch.layout(i).bytes) // Pool.bytes(1)
+        if self._records >= most:
+            raise TooLarge(
+                f"example {i} needs more than the limit of {in_units(inference.memory)} for the states that the beam"
+                " keeps; `Inference(beam=…)` narrows it, and `Inference(memory=…)` sets the limit"
+            )
+        self._records = int(min(4 * self._records, most))
 
     def _fault(self, i: int, number: int) -> DataError:
         place, message = self.signature.faults[number]
@@ -186,5 +215,5 @@ class Engine:
                 worker.gradient.fill(0)
             for check in checks:
                 check()
-        self._idle += [worker for worker in workers if 8 * worker.doubles <= _MOST_KEPT]
+        self._idle += [worker for worker in workers if max(8 * worker.doubles, worker.list_bytes) <= _MOST_KEPT]
         return statuses

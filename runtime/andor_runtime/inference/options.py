@@ -1,13 +1,14 @@
 """The choices that a caller has about inference, and what queries report."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 from andor_runtime.errors import in_units
 from andor_runtime.fields.options import BP, METHODS, ConvexBP, Method
+from andor_runtime.inference.beams import Choice, as_beam
 from andor_runtime.inference.trees import Tree
 from andor_runtime.signature import Signature, Sizes
 
@@ -22,17 +23,21 @@ def _cores() -> int:
 class Inference:
     """How a model runs its queries.
 
-    `method` is for graphs that are shaped by data; all else is solved exactly whatever it is. With `"auto"`, a junction
-    tree may take `budget` operations for each example, or a 200th of that in training; where it would take more and no
-    graph cut applies, `fallback` is used. `memory` is the most bytes of tables that all threads together may use.
+    `method` is for graphs that are shaped by data. With `"auto"`, a junction tree may take `budget` operations for each
+    example, or a 200th of that in training; where it would take more and no graph cut applies, `fallback` is used.
+    `memory` is the most bytes of tables that all threads together may use.
+
+    All else is exact unless there is a `beam`: a count, a `Beam`, or a dict of those by rule. With `"auto"` and none,
+    an example is pruned if its tables would not fit in `memory`, or its charts take over `prune_above` operations.
     """
 
     method: Literal["auto", "dp", "junction_tree", "graph_cut", "bp", "convex_bp"] | BP | ConvexBP = "auto"
-    beam: None = None
+    beam: Choice = None
     memory: int = 8 << 30
     threads: int = field(default_factory=_cores)
     budget: float = 2e9
     fallback: BP | ConvexBP | None = None
+    prune_above: float = 2e11
 
     def __post_init__(self) -> None:
         names = ("auto", *METHODS, "convex_bp")
@@ -40,10 +45,10 @@ class Inference:
             raise ValueError(f"the method must be one of {', '.join(map(repr, names))}; not {self.method!r}")
         if not isinstance(self.fallback, BP | ConvexBP | None):
             raise TypeError(f"the fallback is andor.BP(…) or andor.ConvexBP(…), not {self.fallback!r}")
-        if self.beam is not None:
-            raise ValueError("nothing is pruned: `beam` must be None")
-        if self.threads < 1 or self.memory <= 0 or not self.budget >= 0:
-            raise ValueError("`threads` and `memory` must be above 0, and `budget` 0 or more")
+        for beam in self.beam.values() if isinstance(self.beam, Mapping) else [self.beam]:
+            as_beam(beam)
+        if self.threads < 1 or self.memory <= 0 or not (self.budget >= 0 and self.prune_above >= 0):
+            raise ValueError("`threads` and `memory` must be above 0, and `budget` and `prune_above` 0 or more")
 
     @property
     def name(self) -> str:

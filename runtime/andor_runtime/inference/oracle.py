@@ -18,7 +18,8 @@ from andor_runtime.kernels.frame import Status
 
 
 class OracleKeeper:
-    """The query is on the `examples` of a batch. Of those, the positions in `nearest` have it so."""
+    """The query is on the `examples` of a batch. Of those, the positions in `nearest` have annotations that no
+    derivation agrees with."""
 
     def __init__(
         self, engine: Engine, batch: Batch, inference: Inference, query: Query, examples: Shard, nearest: Sequence[int]
@@ -34,7 +35,7 @@ class OracleKeeper:
             np.zeros(0, np.int64),
             np.zeros(len(examples), np.int8),
             batch.rows,
-            bases(replace(query, nearest=bool(len(nearest)))),
+            bases(replace(query, nearest=bool(len(nearest) and query.given))),
             examples,
             float(query.temperature),
             np.zeros(0, np.int32),
@@ -43,10 +44,10 @@ class OracleKeeper:
             batch.shelf.absent if batch.shelf else np.zeros(batch.count, bool),
         )
         self._make_room(1 << 12)
-        self._variant(engine.pipeline(query))
-        if len(nearest):
-            variant = self._variant(engine.pipeline(replace(query, nearest=True)))
-            self.oracle.variants[nearest] = variant
+        is_far = np.isin(np.arange(len(examples)), nearest)
+        for far, pruned in sorted({*zip(is_far.tolist(), batch.is_pruned[examples].tolist(), strict=True)}):
+            variant = self._variant(engine.pipeline(query.for_unreachable() if far else query, pruned))
+            self.oracle.variants[(is_far == far) & (batch.is_pruned[examples] == pruned)] = variant
 
     def _make_room(self, room: int) -> None:
         slots, credits = np.zeros(room + 1, np.int32), np.zeros(room + 1)
@@ -64,8 +65,9 @@ class OracleKeeper:
         return self._pipelines.index(pipeline)
 
     def allow_again(self) -> None:
-        """Lets `ask_again` work, where it can: on the best of all derivations, with no field."""
-        if not (self._query.temperature or self._query.given or self._engine.signature.field):
+        """Lets `ask_again` work, where it can: on the best of all derivations, with no field and no beam."""
+        is_whole = self._batch.beams is None and not self._engine.signature.field
+        if is_whole and not (self._query.temperature or self._query.given):
             variant = self._variant(self._pipelines[0]._replace(again=True))
             self.oracle = self.oracle._replace(again=variant)
 
@@ -84,5 +86,7 @@ class OracleKeeper:
             if status == Status.IMPOSSIBLE:
                 raise NoDerivation(f"example {example[0]} has no derivation at the present weights")
             self._engine.raise_errors(self._batch, status, example, pipeline, self._inference)
+            if status == Status.NO_RECORDS:
+                self._check = self._engine.aim(self._workspace, self._query, self._batch, self._inference)
             variant = self._variant(pipeline.after(status))
             self.oracle.variants[k] = variant

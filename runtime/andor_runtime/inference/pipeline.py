@@ -1,7 +1,7 @@
 """Composes a query from compiled steps: the grammar's kernels, and the runtime's own."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 from andor_runtime.data.annotations import Annotations
 from andor_runtime.data.weights import Floats
 from andor_runtime.generated import Generated
-from andor_runtime.kernels import leaves, outputs
+from andor_runtime.kernels import leaves, outputs, records
 from andor_runtime.kernels.frame import NO_BLAME, Status
 from andor_runtime.kernels.jit import step
 from andor_runtime.kernels.telling import solve_field, walk_derivations
 from andor_runtime.signature import Signature
 
-# The frames. The other two work in the support arena, where they count annotated cells or the negated loss.
-MAIN, COUNTING, NEARING = range(3)
+# The frames. Two work in the support arena, where they count annotated cells or the negated loss. Under a beam, the
+# guide finds the entries that the annotated derivations use.
+MAIN, COUNTING, NEARING, GUIDE = range(4)
 Result = Literal["", "decoded", "marginals", "gradient", "usage", "listing", "entropy", "best", "samples", "plan"]
 
 
@@ -31,7 +32,8 @@ class Query:
     marginals, or the gradient, to which each example adds its own times its entry of `weights`. BP starts from
     the messages that are `kept` for an example, and leaves its own there. What has no array is `found` for
     each example: a `count` of derivations, or the plan that its field would be solved by. An entropy takes the place of
-    the soft maximum.
+    the soft maximum. If it `is_guided`, a beam keeps the best derivations that agree with `truth`. If it
+    `is_whole`, a beam drops nothing.
     """
 
     temperature: float
@@ -49,6 +51,16 @@ class Query:
     found: dict[int, Any] | None = None
     count: int = 1
     seed: int = 0
+    is_guided: bool = False
+    is_whole: bool = False
+
+    @property
+    def agreed(self) -> Annotations | None:
+        return self.truth if self.is_guided else self.given
+
+    def for_unreachable(self) -> "Query":
+        """The same for an example whose annotation no derivation agrees with."""
+        return replace(self, nearest=self.given is not None, is_guided=False)
 
     def random(self, example: int, purpose: int = 0) -> np.random.Generator:
         return np.random.default_rng([self.seed, example, purpose])
@@ -74,60 +86,111 @@ class Pipeline(NamedTuple):
     result: Result
     sparse: bool = False
     again: bool = False
+    pruned: bool = False
+    guided: bool = False
+    widened: int = 0
 
     def is_counted(self, signature: Signature) -> bool:
         """A mask alone would let through a derivation that never sets an annotated cell."""
         return self.given == "nearest" or bool(self.given and any(output.is_set for output in signature.outputs))
 
     def after(self, status: int) -> "Pipeline":
-        """The slower way that an example needs, if it stopped for a suspect score or a wide spread."""
+        """The slower way that an example needs, if it stopped for a suspect score, a wide spread or a narrow beam."""
+        if status in (Status.NARROW, Status.NO_RECORDS):
+            return self._replace(widened=self.widened + (status == Status.NARROW))
         return self._replace(careful=True) if status == Status.SUSPECT else self._replace(semiring="log")
 
 
-def compose(pipeline: Pipeline, module: Generated, settings: Mapping[str, object]) -> NDArray[np.int64]:
+class _Steps:
     """A row for each step: its address, its frame, and whether it runs again to finish."""
-    steps: list[tuple[int, int, bool]] = []
 
-    def add(*kernels: str | Callable[..., None], frame: int = MAIN, finishes: bool = False) -> None:
+    def __init__(self, pipeline: Pipeline, module: Generated, settings: Mapping[str, object]) -> None:
+        self._pipeline, self._module, self._settings = pipeline, module, settings
+        self.rows: list[tuple[int, int, bool]] = []
+        self._scores = "scores_with_care" if pipeline.careful else "scores"
+        self._root = [solve_field] * bool(module.signature.field)
+        self._sparse = "_sparse" * pipeline.sparse
+        self._is_counted = pipeline.is_counted(module.signature)
+
+    def add(self, *kernels: str | Callable[..., None], frame: int = MAIN, finishes: bool = False) -> None:
         for kernel in kernels:
-            addresses = module.kernel(kernel, settings) if isinstance(kernel, str) else [step(kernel)]
-            steps.extend((address, frame, finishes) for address in addresses)
+            addresses = self._module.kernel(kernel, self._settings) if isinstance(kernel, str) else [step(kernel)]
+            self.rows.extend((address, frame, finishes) for address in addresses)
 
-    scores = "scores_with_care" if pipeline.careful else "scores"
-    root = [solve_field] * bool(module.signature.field)
-    is_counted = pipeline.is_counted(module.signature)
-    sparse = "_sparse" * pipeline.sparse
-    if pipeline.again:
-        add("exclude_used", f"inside_max{sparse}", f"outside_max{sparse}")
-        add("listing", finishes=True)
-        return np.array(steps, np.int64)
-    if pipeline.result == "entropy":
-        add(leaves.start_afresh)
-    if pipeline.given == "nearest":
-        add(outputs.clear_terms, outputs.default_loss, "loss", scores, f"inside_max{sparse}", *root, frame=NEARING)
-    elif is_counted:
-        add(
-            outputs.clear_terms, outputs.mask, scores, f"inside_max{sparse}", *root, outputs.check_count, frame=COUNTING
-        )
-    if pipeline.given or pipeline.terms:
-        add(outputs.clear_terms)
-    if pipeline.terms:
-        add(*(outputs.import_marginals, "risk") if pipeline.terms == "risk" else (outputs.default_loss, "loss"))
-    if pipeline.given == "mask":
-        add(outputs.mask)
-    result, suffix, semiring = pipeline.result, "_counted" * is_counted, pipeline.semiring
-    variant = ("log" if semiring == "scaled" and (is_counted or root or result == "samples") else semiring) + suffix
-    add(scores, f"inside_{variant}{sparse}")
-    if result in ("", "plan", "best", "samples"):
-        add(*root, *[walk_derivations] * (result in ("best", "samples")))
-    elif result == "marginals" and semiring == "max":
-        add(*["clear_best"] * len(root), *root, f"outside_best{suffix}", outputs.export_scores)
-    else:
-        add(*["clear_counts"] * len(root), *root, f"outside_{variant}{sparse}")
+    def again(self) -> None:
+        self.add("exclude_used", f"inside_max{self._sparse}", f"outside_max{self._sparse}")
+        self.add("listing", finishes=True)
+
+    def support(self) -> None:
+        """Under a beam it is found beside the scores, and only its leaves are filled here."""
+        pipeline = self._pipeline
+        passes: list[Any] = [] if pipeline.pruned else [f"inside_max{self._sparse}", *self._root]
+        if pipeline.given == "nearest":
+            self.add(outputs.clear_terms, outputs.default_loss, "loss", self._scores, *passes, frame=NEARING)
+        elif self._is_counted:
+            check = [outputs.check_count] * bool(passes)
+            self.add(outputs.clear_terms, outputs.mask, self._scores, *passes, *check, frame=COUNTING)
+
+    def leaves(self, frame: int = MAIN) -> None:
+        pipeline = self._pipeline
+        if pipeline.given or pipeline.terms:
+            self.add(outputs.clear_terms, frame=frame)
+        if pipeline.terms:
+            self.add(
+                *(outputs.import_marginals, "risk") if pipeline.terms == "risk" else (outputs.default_loss, "loss")
+            )
+        self.add(*[outputs.mask] * (pipeline.given == "mask"), self._scores, frame=frame)
+
+    def lists(self, frame: int = MAIN) -> str:
+        """The forward pass under a beam; gives the name of the backward one."""
+        check = [records.check_support] * (self._is_counted and self._pipeline.given == "mask")
+        self.add(f"inside_pruned{'_counted' * self._is_counted}", *check, frame=frame)
+        return f"outside_pruned{'_counted' * self._is_counted}"
+
+    def guide(self) -> None:
+        own = _Steps(self._pipeline._replace(given="mask", terms=""), self._module, self._settings)
+        own.support()
+        own.leaves(GUIDE)
+        own.add(own.lists(GUIDE), frame=GUIDE)
+        self.rows += own.rows
+
+    def query(self) -> None:
+        pipeline, add, root = self._pipeline, self.add, self._root
+        result, suffix, semiring = pipeline.result, "_counted" * self._is_counted, pipeline.semiring
+        add(*[leaves.start_afresh] * (result == "entropy"))
+        if pipeline.pruned:
+            add(records.empty_pool, *[records.widen] * pipeline.widened)
+        if pipeline.guided:
+            self.guide()
+        self.support()
+        self.leaves()
+        needs_logs = self._is_counted or root or result == "samples" or pipeline.pruned
+        variant = ("log" if semiring == "scaled" and needs_logs else semiring) + suffix
+        is_best = result == "marginals" and semiring == "max"
+        if pipeline.pruned:
+            outside = self.lists()
+        else:
+            add(f"inside_{variant}{self._sparse}")
+            outside = f"outside_best{suffix}" if is_best else f"outside_{variant}{self._sparse}"
+        if result in ("", "plan", "best", "samples"):
+            add(*root, *[walk_derivations] * (result in ("best", "samples")))
+            return
+        add(*["clear_best" if is_best else "clear_counts"] * len(root), *root, outside)
         if result in ("decoded", "marginals"):
-            add(outputs.decode if result == "decoded" else outputs.export_marginals)
+            add(
+                outputs.export_scores
+                if is_best
+                else outputs.decode
+                if result == "decoded"
+                else outputs.export_marginals
+            )
         elif result == "entropy":
-            add(*[scores] * (variant == "scaled"), "entropy")
+            add(*[self._scores] * (variant == "scaled"), "entropy")
         else:
             add(result, finishes=True)
-    return np.array(steps, np.int64)
+
+
+def compose(pipeline: Pipeline, module: Generated, settings: Mapping[str, object]) -> NDArray[np.int64]:
+    steps = _Steps(pipeline, module, settings)
+    (steps.again if pipeline.again else steps.query)()
+    return np.array(steps.rows, np.int64)

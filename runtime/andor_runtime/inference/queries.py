@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from andor_runtime.data.annotations import Annotations, bare, codecs, write_outputs, write_predictions
 from andor_runtime.data.batch import Batch
+from andor_runtime.data.layout import Layout
 from andor_runtime.data.weights import Floats
 from andor_runtime.errors import NoDerivation
 from andor_runtime.fields.options import METHODS, Method
+from andor_runtime.inference.budget import describe_beam
 from andor_runtime.inference.engine import Engine
 from andor_runtime.inference.options import Derivation, Inference, Plan, describe_rules
 from andor_runtime.inference.pipeline import Query
@@ -78,7 +80,7 @@ class Queries:
         batch, walks, derivations = self.batch, dict[int, Any](), list[list[Derivation]]()
         values = self.run(replace(query, found=walks))
         for i in range(batch.count):
-            report, own = batch.reports.get(i), walks.get(i, [])
+            report, own = batch.report(i), walks.get(i, [])
             exact, scores = report is None or report.exact, [walk.score * (query.temperature or 1) for walk in own]
             # Samples are bounded by the soft maximum.
             bound = max(
@@ -107,10 +109,14 @@ class Queries:
         signature = self.engine.signature
         method: Method = "junction_tree" if any(rule.method == "junction_tree" for rule in signature.rules) else "dp"
         width = max(rule.width for rule in signature.rules)
-        by_kind = [
-            Plan(method, True, width, layout.operations, layout.bytes, describe_rules(signature, layout.sizes))
-            for layout in self.batch.layouts
-        ]
+
+        def plan(it: Layout) -> Plan:
+            beam = [describe_beam(it, self.inference)] if it.is_pruned else []
+            is_exact = not it.is_pruned or not any(own.is_limited for own in (self.batch.beams or {}).values())
+            details = "\n".join([describe_rules(signature, it.sizes), *beam])
+            return Plan(method, is_exact, width, it.operations, it.bytes, details)
+
+        by_kind = list(map(plan, self.batch.layouts))
         plans = [by_kind[kind] for kind in self.batch.kinds]
         if not signature.field:
             return plans

@@ -48,12 +48,12 @@ class Walk:
 
 def walked_tables(layout: Layout) -> tuple[Tables, list[Walked]]:
     if layout.walked is None:
-        signature = layout.signature
-        shapes = {it.array: stored_shape(signature.arrays[it.array], layout.boxes[it.array]) for it in signature.walked}
-        own = sorted((it for it in signature.walked if prod(shapes[it.array])), key=lambda it: layout.offsets[it.array])
+        signature, listed = layout.signature, layout.plan.walked
+        shapes = {it.array: stored_shape(signature.arrays[it.array], layout.boxes[it.array]) for it in listed}
+        own = sorted((it for it in listed if prod(shapes[it.array])), key=lambda it: layout.offsets[it.array])
         columns = (
-            [*(layout.offsets[it.array] for it in own), layout.doubles],
-            [*(layout.offsets[it.array] + prod(shapes[it.array]) for it in own), layout.doubles],
+            [*(layout.offsets[it.array] for it in own), layout.stop],
+            [*(layout.offsets[it.array] + prod(shapes[it.array]) for it in own), layout.stop],
             [it.array for it in own],
             [0, *accumulate(len(it.clauses) for it in own)],
             [len(clause.variables) for it in own for clause in it.clauses],

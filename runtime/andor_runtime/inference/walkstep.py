@@ -1,6 +1,6 @@
 """The step of a query that walks an example's derivations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +15,13 @@ from andor_runtime.kernels.frame import Status
 
 @dataclass
 class WalkStep:
-    """`terms` has the addresses of that kernel. A field's step leaves its `roots` here."""
+    """`terms` gives the addresses of that kernel, for a plan that is pruned or not.
+    A field's step leaves its `roots` here."""
 
     frames: NDArray[Any]
     batch: Batch
     query: Query
-    terms: Sequence[int]
+    terms: Callable[[bool], Sequence[int]]
     roots: list[Root]
 
     def __call__(self, _: int) -> int:
@@ -28,9 +29,9 @@ class WalkStep:
         i, is_random = int(frames["example"][0]), query.result == "samples"
         layout, roots = self.batch.layout(i), self.roots
         if not layout.signature.field:
-            root = Root(float(frames["result"][0]), np.array([layout.offsets[layout.signature.root]]))
+            root = Root(float(frames["result"][0]), np.array([layout.offsets[layout.plan.root]]))
             roots = [root] * (query.count if is_random else 1)
-        walker = Walker(layout, frames, self.terms, is_random)
+        walker = Walker(layout, frames, self.terms(layout.is_pruned), is_random)
         assert query.found is not None
         try:
             seed = int(query.random(i).integers(2**63)) if is_random else 0

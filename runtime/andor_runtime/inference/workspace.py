@@ -1,5 +1,7 @@
 """The memory that one thread works in."""
 
+from math import inf
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,15 +9,18 @@ from andor_runtime.data.batch import Batch
 from andor_runtime.data.bound import bound_features
 from andor_runtime.data.layout import address_of, aligned, aligned_zeros
 from andor_runtime.data.weights import Floats, WeightStore
-from andor_runtime.inference.pipeline import COUNTING, MAIN, NEARING, Query
+from andor_runtime.inference.beams import Pool, beam_table
+from andor_runtime.inference.pipeline import COUNTING, GUIDE, MAIN, NEARING, Query
 from andor_runtime.kernels.frame import FRAME, NO_BLAME, WIDEST
+from andor_runtime.kernels.jit import step
+from andor_runtime.kernels.pruning import prune
 
 
 def bases(query: Query) -> NDArray[np.int64]:
     """Where the query's codes and marginals start."""
     truth = query.given if query.nearest else query.truth
     into = 0 if query.into is None else address_of(query.into)
-    given_at, truth_at = (address_of(codes.codes) if codes else 0 for codes in (query.given, truth))
+    given_at, truth_at = (address_of(codes.codes) if codes else 0 for codes in (query.agreed, truth))
     return np.array([given_at, truth_at, into, into if query.risk is None else address_of(query.risk)])
 
 
@@ -30,7 +35,8 @@ class Workspace:
         memory = aligned_zeros(sum(aligned(length + WIDEST) for length in lengths.values()))
         self._gradient: Floats | None = None
         self._store = store
-        self.frames = frames = np.zeros(3, FRAME)
+        self._pool: Pool | None = None
+        self.frames = frames = np.zeros(4, FRAME)
         self.arenas: dict[str, Floats] = {}
         for arena, length in lengths.items():
             self.arenas[arena], frames[arena], memory = (
@@ -49,8 +55,8 @@ class Workspace:
         frames, main, temperature = self.frames, self.frames[MAIN], query.temperature or 1
         if batch.bindings.vocabularies:
             frames["features"] = bound_features(batch, self._store).address
-        if query.given:
-            frames["given_sets"] = frames[NEARING]["truth_sets"] = address_of(query.given.sets)
+        if query.agreed:
+            frames["given_sets"] = frames[NEARING]["truth_sets"] = address_of(query.agreed.sets)
         if query.truth:
             main["truth_sets"] = address_of(query.truth.sets)
         main["scale"] = 0 if query.flat or query.risk is not None else 1 / temperature
@@ -61,6 +67,22 @@ class Workspace:
         main["wants_gradient"] = query.result not in ("decoded", "marginals")
         if query.result in ("gradient", "usage"):
             main["gradient"] = address_of(self.gradient)
+
+    def aim_beams(self, query: Query, batch: Batch, records: int) -> None:
+        """The same for the pruned plan, with room for this many records."""
+        frames, main, guide = self.frames, self.frames[MAIN], self.frames[GUIDE]
+        if self._pool is None or self._pool.records < records:
+            self._pool = None  # Its memory is free before the new one takes any.
+            self._pool = Pool(records)
+        self._beams = beam_table(batch.bindings.signature, batch.beams or {}, query.temperature or 1)
+        frames["pool"], frames["beams"], frames["collector"] = self._pool.address, address_of(self._beams), step(prune)
+        frames["pruned"], frames["summing"] = address_of(batch.was_pruned), bool(query.temperature)
+        main["unused"] = -inf if query.result == "marginals" and not query.temperature else 0
+        main["guided"], guide["has_terms"], guide["scale"] = query.is_guided, True, main["scale"]
+
+    @property
+    def list_bytes(self) -> int:
+        return Pool.bytes(self._pool.records) if self._pool else 0
 
     @property
     def gradient(self) -> Floats:

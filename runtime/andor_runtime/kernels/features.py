@@ -7,6 +7,7 @@ over those has no look-up and no branch that depends on a feature, so the proces
 
 from typing import Any
 
+from andor_runtime.kernels.frame import ANY_LENGTH
 from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.kernels.primitives import (
     address,
@@ -27,7 +28,6 @@ from andor_runtime.kernels.primitives import (
 ROW_LENGTH, MARKS, COLUMNS = range(3)
 NAMED, WHOLE, SINGLE = 3, 6, 9  # The rows as they were given, with ids for slots; and the two lists.
 RECORD = 12
-_ANY = 2**62  # The length of an array whose indices were checked when it was made.
 
 
 @entry
@@ -73,14 +73,14 @@ def _list(frame: Any, table: Any, features: int, weight: int, which: int) -> tup
         count,
         length,
         words(ends, count + 1),
-        halves(address(record, which + 1), _ANY),
-        doubles(values, _ANY * (values != 0)),
+        halves(address(record, which + 1), ANY_LENGTH),
+        doubles(values, ANY_LENGTH * (values != 0)),
     )
 
 
 @helper
 def _columns(frame: Any, weight: int) -> Any:
-    return shorts(address(address(frame.features, weight), COLUMNS), _ANY)
+    return shorts(address(address(frame.features, weight), COLUMNS), ANY_LENGTH)
 
 
 @helper
@@ -91,7 +91,7 @@ def _value(values: Any, j: int) -> float:
 
 @helper
 def project(frame: Any, table: Any, features: int, weight: int, width: Any) -> None:
-    sums, weights = flat(table), doubles(frame.weights, _ANY)
+    sums, weights = flat(table), doubles(frame.weights, ANY_LENGTH)
     count, length, ends, slots, values = _list(frame, sums, features, weight, WHOLE)
     for row in range(count):
         for k in lanes(0, length, width):
@@ -108,7 +108,7 @@ def project(frame: Any, table: Any, features: int, weight: int, width: Any) -> N
 
 @helper
 def scatter(frame: Any, table: Any, features: int, weight: int, width: Any) -> None:
-    counts, gradient = flat(table), doubles(frame.gradient, _ANY)
+    counts, gradient = flat(table), doubles(frame.gradient, ANY_LENGTH)
     count, length, ends, slots, values = _list(frame, counts, features, weight, WHOLE)
     for row in range(count):
         for k in lanes(0, length, width):
@@ -125,7 +125,7 @@ def scatter(frame: Any, table: Any, features: int, weight: int, width: Any) -> N
 @helper
 def project_with_care(frame: Any, table: Any, features: int, weight: int, width: Any) -> None:
     """Like `project`, where a forbidden weight may meet a value that is not positive."""
-    sums, weights = flat(table), doubles(frame.weights, _ANY)
+    sums, weights = flat(table), doubles(frame.weights, ANY_LENGTH)
     fill(sums, 0.0)
     count, length, ends, slots, values = _list(frame, sums, features, weight, WHOLE)
     for row in range(count):
@@ -142,7 +142,7 @@ def project_with_care(frame: Any, table: Any, features: int, weight: int, width:
 @helper
 def mark(frame: Any, table: Any, features: int, weight: int, width: Any) -> None:
     """Sets the bit of each pair of a feature and a column that has a count."""
-    counts, marks = flat(table), words(address(address(frame.features, weight), MARKS), _ANY)
+    counts, marks = flat(table), words(address(address(frame.features, weight), MARKS), ANY_LENGTH)
     count, length, ends, ids, values = _list(frame, counts, features, weight, NAMED)
     for row in range(count):
         for column in range(length):

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from andor_runtime.kernels.jit import entry, helper
-from andor_runtime.kernels.primitives import doubles, exponential, invoke, maximum
+from andor_runtime.kernels.primitives import exponential, invoke, maximum
 from andor_runtime.kernels.primitives import slot as place
 from andor_runtime.kernels.structs import Struct
 
@@ -127,7 +127,7 @@ def _make(it: Forest, frame: Any, slot: int, after: int, is_random: bool) -> int
     if not is_leaf:
         if frame.offers > len(it.offered):
             return NO_ROOM
-        choice = _pick(it, node, frame.offers, doubles(frame.values, slot + 1)[slot], after, is_random)
+        choice = _pick(it, node, frame.offers, frame.total, after, is_random)
         if choice:
             _ask(it, frame, choice)
     count = frame.listed
@@ -188,10 +188,12 @@ def walk(
         node = words[stack[depth]]
         if node < 0:
             slot = -1 - node
-            node = -1 if is_random else it.best_nodes[slot] - 1
+            is_noted = not is_random and slot < len(it.best_nodes)  # The entries of lists have no memory here.
+            node = it.best_nodes[slot] - 1 if is_noted else -1
             if node < 0:
                 node = _make(it, frames[0], slot, -1, is_random)
                 if node < 0:
                     return NO_ROOM
-                it.best_nodes[0 if is_random else slot] = node + 1
+                if is_noted:
+                    it.best_nodes[slot] = node + 1
             words[stack[depth]] = node

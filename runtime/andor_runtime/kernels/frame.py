@@ -21,6 +21,10 @@ _ADDRESSES = [
     "solver",  # Of the steps in the interpreter that solve a field,
     "walker",  # and that walk derivations.
     "indices",  # Of the entry whose terms are asked for. Their scores go to `credits`, and what is told to `slots`.
+    "pool",  # Of the records of charts that are lists: see `records`.
+    "beams",  # Of each listed chart's beam.
+    "collector",  # Of the step that prunes a block.
+    "pruned",  # Of a flag for each example of the batch, which is set if a beam drops an entry.
 ]
 _INTEGERS = [
     "example",
@@ -38,6 +42,8 @@ _INTEGERS = [
     "offers",
     "most_offers",
     "picked",  # Which of the terms on offer is to be told.
+    "summing",  # Under a beam, terms are summed; else the best is taken.
+    "guided",  # The lists are those of the annotated derivations, whose entries must be kept.
     "status",
     "blame",
 ]
@@ -49,6 +55,10 @@ _REALS = [
     "annotated",  # How many cells that rules set have a value in the annotation.
     "offset",  # The loss of setting no cell at all.
     "result",
+    "total",  # The value of the entry whose terms are being gone through,
+    "uses",  # its count,
+    "share",  # and the present term's part of that.
+    "unused",  # The count of a listed entry that no derivation uses: 0, or -inf for max-marginals.
 ]
 FRAME = np.dtype(
     [(name, np.int64) for name in (*_ARENAS, *_ADDRESSES, *_INTEGERS)] + [(name, np.float64) for name in _REALS],
@@ -67,7 +77,9 @@ class Status(IntEnum):
     SET_TWICE = 4
     NO_ROOM = 5  # For the listed gradient.
     FAILED = 6  # A step in the interpreter raised an exception.
-    BAD_LOSS = 7  # Plus the number of the fault.
+    NARROW = 7  # The beam has dropped every derivation.
+    NO_RECORDS = 8  # The pool is full.
+    BAD_LOSS = 9  # Plus the number of the fault.
 
 
 # `blame` is the number of the one fault that scores, or one of these.
@@ -87,6 +99,13 @@ GIVEN, TRUTH, DECODED, CHANCES = range(4)
 # The columns of a list of steps.
 ADDRESS, FRAME_NUMBER, FINISHES = range(3)
 
+POOL_HEADER, RECORD_LENGTH, RUN = 32, 4, 4  # In words.
+# A beam is its limits on rank and score, and then for each axis the radius of suppression, or `PER`.
+KEEP, MARGIN, RADII = range(3)
+PER = -1
+MOST_WIDENED = 6  # A beam that has been widened this often drops nothing.
+
+ANY_LENGTH = 2**62  # Of an array whose indices were checked when it was made.
 LANES = 8  # Of each entry of a table of packs.
 WIDEST = 32  # Lanes. Arenas end with this much slack, as vectors overhang the ends of rows.
 

@@ -3,11 +3,10 @@
 from math import inf
 from typing import Any
 
-from andor_runtime.kernels.frame import OFFSETS, OUTPUT_COUNT, SHAPES_AT, UNKNOWN_CODE, UNSET_CODE, Status
+from andor_runtime.kernels.frame import ANY_LENGTH, OFFSETS, OUTPUT_COUNT, SHAPES_AT, UNKNOWN_CODE, UNSET_CODE, Status
 from andor_runtime.kernels.jit import helper
 from andor_runtime.kernels.primitives import Width, address, doubles, fill, halves, lanes, minimum
 
-_ANY = 2**62
 _WIDTH = Width(8)
 _TOLERANCE = 1e-6  # Of the expected number of times that a cell is set.
 
@@ -33,7 +32,7 @@ def _in_set(sets: int, code: int, value: int) -> bool:
     """A set of values is its length and then the values' codes, among which may be the code for not set."""
     if code >= UNSET_CODE:
         return code == value
-    members, first, found = halves(sets, _ANY), UNSET_CODE - code, False
+    members, first, found = halves(sets, ANY_LENGTH), UNSET_CODE - code, False
     for k in range(first, first + members[first - 1]):
         found |= members[k] == value
     return found

@@ -16,6 +16,12 @@ def tell(frame: Any, word: int) -> None:
 
 
 @helper
+def open_entry(frame: Any, value: float) -> None:
+    """Notes the value that the terms on offer make up."""
+    frame.total = value
+
+
+@helper
 def offer(frame: Any, score: float) -> bool:
     """Notes a term's score if there is room, and says whether it is the one that is picked."""
     if frame.offers < frame.most_offers:
