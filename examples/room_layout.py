@@ -22,7 +22,7 @@ except ModuleNotFoundError:
     raise SystemExit("This example needs Pillow: in andor's folder, run pip install '.[examples]'") from None
 
 # For C and the temperature. Convex BP counts a ray's entropy once for each of its cells, so clutter needs a low one.
-CANDIDATES = {True: list(product((1, 10), (0.03,))), False: list(product((1, 10, 100), (0.03, 1, 3, 10)))}
+CANDIDATES = {True: list(product((0.3, 1), (0.03,))), False: list(product((1, 10, 100), (0.03, 1, 3, 10)))}
 PROPAGATION = andor.ConvexBP(tolerance=1e-3)
 SOLVER = {True: andor.Blended(3e-3, sweeps=12, propagation=PROPAGATION), False: andor.Blended(1e-4)}
 TRAINING, VALIDATION, TEST = range(3)
@@ -51,7 +51,7 @@ def _inputs(examples: list[Example], with_clutter: bool) -> list[dict[str, np.nd
 
 
 def _inference(with_clutter: bool, threads: int | None) -> andor.Inference:
-    """Annotated rooms could be solved exactly, but the free ones' extra entropy would then count against clutter."""
+    """With clutter, annotated and free rooms take the same bound, so that both count its entropy alike."""
     options = {} if threads is None else {"threads": threads}
     return andor.Inference(method=PROPAGATION if with_clutter else "auto", **options)
 
