@@ -46,11 +46,18 @@ class Kernels(Struct):
 
 
 @helper
-def turned(types: Types, kind: int, size: int, at: int) -> int:
-    """Where an entry of a type's table goes when the node's own axis, of this size, is put first."""
+def entries_after(types: Types, kind: int) -> int:
+    """The stride of the node's own axis in a type's table."""
     after = 1
     for k in range(types.size_ends[kind] + types.positions[kind], types.size_ends[kind + 1]):
         after *= types.sizes[k]
+    return after
+
+
+@helper
+def turned(types: Types, kind: int, size: int, at: int) -> int:
+    """Where an entry of a type's table goes when the node's own axis, of this size, is put first."""
+    after = entries_after(types, kind)
     count: int = (types.entry_ends[kind + 1] - types.entry_ends[kind]) // size
     return at // after % size * count + at // (after * size) * after + at % after
 

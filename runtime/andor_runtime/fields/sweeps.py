@@ -13,7 +13,7 @@ from andor_runtime.fields.graph import Floats, Ints, product
 from andor_runtime.fields.messages import WIDTH, Messages, entry_at, potts_fall, send, soft_maximum
 from andor_runtime.fields.potentials import Potentials
 from andor_runtime.fields.regions import Regions
-from andor_runtime.fields.structure import POTTS, turned
+from andor_runtime.fields.structure import POTTS, entries_after
 from andor_runtime.kernels.frame import LANES
 from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.kernels.primitives import (
@@ -46,10 +46,25 @@ class Sweep(Struct):
     tied_counts: Floats  # By the entries of the types, lane by lane.
 
 
+@helper
+def _copy_tables(regions: Regions, scores: Potentials, it: Messages, slot: int, size: int) -> None:
+    """Of a slot's regions, with the node's own axis first. Entries keep their order along the axes after that one."""
+    schedule, kind = it.schedule, it.schedule.slot_types[slot]
+    count, run = (schedule.own_ends[slot + 1] - schedule.own_ends[slot]) // size, entries_after(schedule.types, kind)
+    own, runs = packs(flat(it.own_tables), LANES * schedule.own_ends[slot]), count // run
+    for lane in range(LANES):
+        region = schedule.slot_regions[LANES * slot + lane]
+        at, gain = regions.table_ends[regions.tables[region]], scores.gains[region]
+        for before in range(runs):
+            for k in range(size):
+                for j in range(k * count + before * run, k * count + (before + 1) * run):
+                    flat(own)[LANES * j + lane], at = product(gain, scores.tables[at]), at + 1
+
+
 @entry
 def prepare(regions: Regions, scores: Potentials, it: Messages) -> None:
     """Moves the potentials into lanes."""
-    schedule, sizes, types = it.schedule, regions.graph.sizes, it.schedule.types
+    schedule, sizes = it.schedule, regions.graph.sizes
     for seat in range(len(schedule.block_nodes)):
         node, at = schedule.block_nodes[seat], LANES * schedule.value_ends[seat // LANES] + seat % LANES
         for k in range(sizes[node] if node >= 0 else 0):
@@ -60,12 +75,8 @@ def prepare(regions: Regions, scores: Potentials, it: Messages) -> None:
             flat(it.gains)[LANES * slot + lane] = scores.gains[schedule.slot_regions[LANES * slot + lane]]
         if it.kernels.kinds[kind] == POTTS:
             it.falls[slot] = potts_fall(it, slot)
-        for at in range(schedule.own_ends[slot + 1] - schedule.own_ends[slot]):
-            own = LANES * (schedule.own_ends[slot] + turned(types, kind, size, at))
-            for lane in range(LANES):
-                region = schedule.slot_regions[LANES * slot + lane]
-                entry = scores.tables[regions.table_ends[regions.tables[region]] + at]
-                flat(it.own_tables)[own + lane] = product(scores.gains[region], entry)
+        if schedule.own_ends[slot + 1] > schedule.own_ends[slot]:
+            _copy_tables(regions, scores, it, slot, size)
 
 
 @helper
