@@ -14,6 +14,7 @@ Velocities = dict[int, np.ndarray]  # Each layer's rows, columns and (u, v), by 
 
 LAYERS = 4  # Above the bottom one. Each has its nodes twice as far apart as the one below.
 REACH = 24  # The greatest velocity along an axis in the first round.
+LEAVING = 2  # The cost of leaving the frame, beside 1 for each channel. If it is cheap, small frames empty out.
 RADII = (2, 5)  # In nodes: of the neighbourhoods that lend a node their extreme velocities.
 
 
@@ -84,6 +85,7 @@ class Hierarchy:
         places = np.indices(self.shapes[0]).reshape(2, -1).T * scale.stride
         frames = (channels(frame, scale.blur) for frame in (pair.first, pair.second))
         mismatch = matching_costs(*frames, places, across[: self.bottom], down[: self.bottom], scale.stride // 2)
+        mismatch[..., -1] *= LEAVING
         self.x = {"across": across, "down": down, "mismatch": mismatch, **self._links()}
 
     def _steps(self, before: Velocities, axis: int) -> np.ndarray:

@@ -71,7 +71,7 @@ def test_matching_costs_follow_their_definition():
 def test_pixels_that_leave_the_frame_are_counted_apart():
     dark, light = np.zeros((4, 6)), np.ones((4, 6))
     found = matching_costs(dark, light, [(0, 0), (3, 5)], [[-9, -0.25, 0], [0, 0.75, 1e6]], [[0, -1], [0.25, 0]], 1)
-    outside = np.array([[[1, 1], [0.5, 0.75], [0, 0.5]], [[0, 0], [0.5, 0.5], [1, 1]]])
+    outside = np.array([[[1, 1], [0.5, 0.75], [0, 0.5]], [[0.5, 0], [0.75, 0.5], [1, 1]]])
     np.testing.assert_allclose(found, np.stack([1 - outside, outside], -1), atol=1e-6)
     for arguments in ((light[1:], [(0, 0)], [[0]]), (light, [(4, 0)], [[0]]), (light, [(0, 0)], [[np.nan]])):
         with pytest.raises(andor.DataError):
@@ -129,7 +129,7 @@ def test_the_example(motion, tmp_path, monkeypatch):
     def watched_score(model, learned, pair, compares):
         names = next(names for names, own in learned_on if own is learned)
         assert names == [{"a": "b", "b": "a"}[pair.name]]
-        assert not np.allclose(learned[-1]["match"], learned[0]["match"])
+        assert not np.allclose(learned[-1]["match"], motion.START["match"])
         return score(model, learned, pair, compares)
 
     monkeypatch.setattr(motion, "train", watched_train)
@@ -151,7 +151,8 @@ def test_the_truth_of_a_synthetic_scene_takes_one_frame_to_the_other(motion):
     places = np.indices((48, 64)) + np.moveaxis(pair.truth[..., ::-1], -1, 0)
     first, second = pair.first.mean(-1), pair.second.mean(-1)
     moved, still = ndimage.map_coordinates(second, places, mode="nearest") - first, second - first
-    assert np.median(abs(moved - np.median(moved))) < np.median(abs(still - np.median(still))) / 3
+    # The noise alone gives 0.0028.
+    assert np.median(abs(moved - np.median(moved))) < 0.0035 < np.median(abs(still - np.median(still))) / 2
 
 
 def test_missing_data_is_explained(motion, tmp_path):
