@@ -12,9 +12,8 @@ from PIL import Image
 from scipy import ndimage
 
 import andor
+import reference
 from andor.vision.flow import colour_wheel, endpoint_error, matching_costs, read_flo, write_flo
-from laws import Trial
-from reference.cases import Case
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -79,20 +78,17 @@ def test_pixels_that_leave_the_frame_are_counted_apart():
 
 
 def test_the_grammar_matches_enumeration():
-    def example(rng):
-        links = {"link": np.array([[0, 2], [0, 3], [1, 2], [1, 3], [2, 3]]), "layer": np.array([0, 0, 0, 0, 1])}
-        across, down = rng.normal(0, 2, (2, 4, 2))
-        return links | {
-            "across": across,
-            "down": down,
-            "mismatch": rng.random((2, 2, 2, 2)),
-            "kinship": rng.random((5, 2)),
-        }
-
-    source = (EXAMPLES.parent / "grammars/motion.andor").read_text(encoding="utf-8")
-    trial = Trial(Case(source, {"Layers": 2, "Cap": 3}, lambda rng: [example(rng)]), 0)
-    trial.walks = False
-    trial.check_free()
+    """On a child and its parent, where BP is exact. The sizes are the example's, so that one compilation serves."""
+    rng, model = np.random.default_rng(0), andor.compile("motion")
+    grammar = reference.Grammar((EXAMPLES.parent / "grammars/motion.andor").read_text(encoding="utf-8"))
+    across, down = rng.normal(0, 8, (2, 2, 7))
+    x = {"across": across, "down": down, "mismatch": rng.random((1, 7, 7, 6)), "kinship": rng.random((1, 2))}
+    x |= {"link": np.array([[0, 1]]), "layer": np.array([2])}
+    weights = grammar.random_weights(x, rng, 0)
+    model.weights.update(weights)
+    model.inference = andor.Inference("bp")
+    expected = reference.log_partition(grammar.derivations(x, weights), 0)
+    assert model.log_partition([x], temperature=0)[0] == pytest.approx(expected, rel=1e-9)
 
 
 def test_windows_overlap(motion):
