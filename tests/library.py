@@ -54,3 +54,35 @@ add("at_least_one", [0, 1, 2, 4], reals("bag", 2))
 add("instance_labels", [0, 1, 2, 4], reals("bag", 2))
 add("field", [(1, 0), (3, 2), (4, 6)], graph, Label=["a", "b", "c"])
 add("grid", [(1, 1), (1, 3), (2, 2), (3, 2)], image, Label=["ground", "figure"])
+
+
+def figure(rng, scales, height, width):
+    shape = scales, height, width
+    zoom = [1, 1.6][:scales]
+    return {
+        "image": rng.normal(size=(*shape, 2)),
+        "place": rng.normal(size=(*shape, 1)),
+        "zoom": zoom,
+        "tolerance": 0.5,
+    }
+
+
+def anchors():
+    """Few parts move, and only the left upper arm has room for both orientations, so the parses can be listed."""
+    core, socket, flank = np.zeros((5, 1, 2), int), np.zeros((4, 2, 1, 2), int), np.zeros((4, 2, 1, 2), int)
+    limb = np.zeros((4, 2, 2, 2, 2), int)
+    limb[1:, :, :, 1] = limb[:, 1, :, 1] = 9
+    core[0, 0], socket[1, 1, 0], flank[0, 0, 0], limb[0, 0, 1, 1] = (0, 1), (0, 1), (0, 1), (0, 1)
+    return {"core_step": core, "socket_step": socket, "flank_step": flank, "limb_step": limb}
+
+
+CHOICES = {"may_turn": [True, False], "may_shorten": np.arange(8).reshape(4, 2) == 0}
+add("pose", [(2, 1, 2)], figure, Turns=2, Leans=1, Reach=0, Size=1, **anchors(), **CHOICES)
+
+
+def room(rng):
+    shapes = {"seen": (2, 2, 2, 2, 3, 2), "cell": (2, 2, 2), "beside": (2, 1, 2), "below": (1, 2, 2)}
+    return {name: rng.random(shape) for name, shape in (shapes | {"wrong": (2, 2, 2, 2)}).items()}
+
+
+add("room_layout", [(), ()], room, Rays=2, Rows=1, Columns=1)
