@@ -90,6 +90,14 @@ def test_incremental_reaches_the_optimum_of_a_convex_problem(criterion, regulari
     assert reached(model, X, Y, "incremental", **task) == pytest.approx(plain, rel=2e-3)
 
 
+def test_there_is_no_gap_until_all_examples_are_in_play():
+    def early(**options):
+        model = andor.compile("dense_chain").fit(*sequences(), "hinge", andor.Incremental(**options))
+        return sum(step.gap is None for step in model.history)
+
+    assert 0 == early(start=1) < early(start=0.25) < early(start=0.25, growth=1.2)
+
+
 @pytest.mark.parametrize("solver", [*DUAL, andor.Incremental])
 def test_more_planes_for_each_run_give_the_same_optimum(solver):
     """Only negatives have choices here, so the problem is convex. Their springs are a table that examples share."""
@@ -136,9 +144,8 @@ def test_lazy_examples_give_the_same_fit_in_bounded_memory(solver):
     lazy = andor.compile_text(SCAN).fit(loader.lazy(memory), Y, "hinge", solver)
     np.testing.assert_allclose(flat(lazy), flat(eager), atol=1e-9)
     assert loader.most <= memory + X[1].nbytes < sum(x.nbytes for x in X) / 4
-    if solver == "incremental":  # Besides the passes: the scan, the count of derivations, the reference term.
-        assert loader.loads[1::2].max() <= passes(lazy) + 3
-        assert loader.loads[1::2].mean() < loader.loads[1::2].max()
+    if solver == "incremental":  # At the start: the scan, the count of derivations, the reference term.
+        assert loader.loads[1::2].max() <= 2 * passes(lazy) + 3
 
 
 def test_lazy_examples_that_fit_are_loaded_once():

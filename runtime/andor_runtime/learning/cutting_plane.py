@@ -62,7 +62,7 @@ def _fill_cache(it: Compiled, order: Any, done: int, planes: Planes, floors: Any
             return term
         _favour_highest(planes, term)
         if value > floors[term] + SLACK * abs(value):
-            mine(it, planes, term, more, floors[term])
+            mine(it, planes, term, more, value, floors[term])
     return len(order)
 
 

@@ -6,6 +6,7 @@ planes are worked on until they have little left to give.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count as counting
 from math import inf
 from typing import Any
 
@@ -23,6 +24,7 @@ from andor_runtime.learning.terms import Compiled, Plane, Terms, tangent
 
 _MOST_PLANES = 24  # For each term. Beyond it, the two with the least shares are merged.
 _PASSES_BEFORE_CUTS, _MOST_WEIGHTS_FOR_CUTS = 100, 50_000
+_FAR = 0.2  # A relative gap.
 _SHARE_LEFT = 0.1  # Of the gap that a pass met: what the known planes may leave.
 _WORK_PER_TERM, _WORK_PER_ENTRY, _WORK_AFTER_PASS = 8000, 8, 1.5  # In operations of inference, and in passes.
 
@@ -80,7 +82,7 @@ def _visit(
         if value > highest + slack and not add_plane(planes, term, it.plane, count, value):
             return position
         if value > floors[term] + slack:
-            mine(it, planes, term, more, floors[term])
+            mine(it, planes, term, more, value, floors[term])
         gap[0] += _exchange(planes, term, factors[term], dual, it.plane)[0]
     return len(order)
 
@@ -122,21 +124,21 @@ def _mixed_offset(planes: Planes, factors: Any, terms: Any) -> float:
 
 
 class Blocks:
-    """The terms' planes, and the work on them that needs no examples: each time, at most that of so many `passes`."""
+    """The terms' planes, and the work on them that needs no examples."""
 
-    def __init__(self, options: "FrankWolfe", objective: Objective, terms: Terms, passes: float) -> None:
+    def __init__(self, options: "FrankWolfe", objective: Objective, terms: Terms, least_pass: float = 0) -> None:
         self._problem, self._plane, self.factors = objective.problem, terms.compiled.plane, objective.C * terms.factors
         self.bundles = Bundles(terms.floors, max(_MOST_PLANES, 4 * options.planes), options.memory, self._plane.sums)
-        self._budget = passes * (self._problem.work + _WORK_PER_TERM * len(self.factors)) / _WORK_PER_ENTRY
+        self._pass = max(least_pass, (self._problem.work + _WORK_PER_TERM * len(self.factors)) / _WORK_PER_ENTRY)
         if options.planes > 1:
             terms.allow_mining()
 
-    def solve(self, order: Integers, dual: Dual, enough: float) -> tuple[Vector, float]:
-        """Works on these terms, from the implied weights, which must be loaded. Gives the new ones, and the value there
-        of the terms' mixed planes."""
+    def solve(self, order: Integers, dual: Dual, enough: float, passes: float) -> tuple[Vector, float]:
+        """Works on these terms for at most as long as so many passes, from the implied weights, which must be loaded.
+        Gives the new ones, and the value there of the terms' mixed planes."""
         planes = self.bundles.planes
         if len(live := order[planes.counts[order] > 1]):
-            _revisit(live, planes, self.factors, dual.implied, self._plane, enough, self._budget)
+            _revisit(live, planes, self.factors, dual.implied, self._plane, enough, passes * self._pass)
         w = self._problem.stored[self._problem.slots]
         return w, _mixed_offset(planes, self.factors, order) - float(dual.slope() @ w)
 
@@ -164,17 +166,21 @@ class FrankWolfe:
             yield from CuttingPlane(self.gap, self.max_passes, self.memory, self.planes).minimise(objective, w, seed)
             return
         dual = Dual(objective, w, self.gap, problem.slots, len(problem.stored))
-        blocks, met, start = Blocks(self, objective, terms, _WORK_AFTER_PASS), np.zeros(1), dual.best.w
+        blocks, met, start = Blocks(self, objective, terms), np.zeros(1), dual.best.w
         rest = blocks.factors, terms.floors, self.planes - 1, dual.implied, met
-        while True:
+        mean, is_far = w, True
+        for number in counting(1):
             problem.load(dual.weights())
             met[0] = 0
             order = random.permutation(len(terms.factors))
             terms.sweep(_visit, order, lambda _: (blocks.bundles.with_room(), *rest))
-            w, mixture = blocks.solve(order, dual, _SHARE_LEFT * met[0])
+            w, mixture = blocks.solve(order, dual, _SHARE_LEFT * met[0], _WORK_AFTER_PASS)
             # The weights circle round the optimum, so a point between them and the best so far is better than both.
-            tried = w if dual.is_proximal or dual.best.w is start else (w + dual.best.w) / 2
+            # Far from it the best so far may be the start for many passes, and a running mean does better.
+            mean = mean + 3 / (number + 2) * (w - mean)
+            tried = w if dual.is_proximal else mean if is_far else (w + dual.best.w) / 2
             progress = dual.report(w, mixture, (tried, objective.value(tried)))
+            is_far = dual.best.w is start or (progress.gap or 0) > _FAR * abs(progress.objective)
             yield progress
             if progress.converged:
                 return

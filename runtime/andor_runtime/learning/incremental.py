@@ -23,10 +23,13 @@ from andor_runtime.learning.planes import Planes, add_plane, measure, move_plane
 from andor_runtime.learning.problem import Progress, Vector
 from andor_runtime.learning.terms import Anchors, Compiled, Terms, anchor_height, anchor_shift, tangent
 
-_FIRST_GAP = 0.2  # Of the objective: where the first round ends, whose anchors are only a guess.
+_FIRST_GAP = 0.5  # Of the objective: where the first round ends, whose anchors are only a guess.
 _SHARE_LEFT = 0.1  # Of the gap: what the known planes may leave.
-_WORK_AFTER_PASS = 200  # At most, in passes. A pass at weights that are not solved for is wasted.
-_LEAST_STEP = 0.25  # Of the way from the best weights to those that the planes imply.
+_WORK_AFTER_PASS, _WORK_AFTER_STAGE = 10, 0.5  # At most, in passes.
+_LEAST_PASS = 2e6  # Entries. A pass counts as no less, so that small problems are solved fully.
+_SCOUTING_GAP = 0.2  # Of the objective: above it, a pass at fixed weights follows one at moving weights.
+_STAGES = 8  # Of such a pass.
+_LEAST_STEP = 0.2  # Of the way from the best weights to those that the planes imply.
 
 
 @entry
@@ -50,7 +53,7 @@ def _survey(
             measure(planes, term, w)
             if not is_known(planes, term, value) and not add_plane(planes, term, it.plane, count, value):
                 return position
-            mine(it, planes, term, more, floor)
+            mine(it, planes, term, more, value, floor)
     return len(order)
 
 
@@ -71,10 +74,11 @@ class _Play:
     """The examples that are in play: the first `count` of an order in which those with hidden choices come first."""
 
     def __init__(self, options: "Incremental", objective: Objective, terms: Terms, random: np.random.Generator) -> None:
-        self._options, self._objective, self._terms = options, objective, terms
-        self.blocks, self._is_hidden = Blocks(options, objective, terms, _WORK_AFTER_PASS), ~terms.anchors.known
+        self._options, self._objective, self._terms, self._random = options, objective, terms, random
+        self.blocks, self._is_hidden = Blocks(options, objective, terms, _LEAST_PASS), ~terms.anchors.known
         order, hidden = random.permutation(len(terms.factors)), int(self._is_hidden.sum())
         self._order = order[np.argsort(~self._is_hidden[order], kind="stable")]
+        self.has_hidden = hidden > 0
         self._always = hidden if hidden < len(order) else 0
         self._count = self._always + ceil(options.start * (len(order) - self._always))
         self._values, self._found = np.zeros(len(order)), terms.anchors
@@ -90,13 +94,11 @@ class _Play:
     def _hidden(self, examples: Integers) -> Any:
         return self._is_hidden & np.isin(np.arange(len(self._order)), examples)
 
-    def guess(self, w: Vector) -> bool:
-        """Anchors the hidden choices at their expected features at T = 1, if there are any."""
+    def guess(self, w: Vector) -> None:
+        """Anchors the hidden choices at their expected features at T = 1."""
         terms, hidden = self._terms, self._hidden(self.examples)
-        if hidden.any():  # The offset of a soft tangent would have the entropy in it.
-            offsets = terms.tangents(w, hidden).offsets
-            terms.anchors = terms.tangents(w, hidden, terms.problem.oracle(1, 0, True))._replace(offsets=offsets)
-        return bool(hidden.any())
+        offsets = terms.tangents(w, hidden).offsets  # Those of soft tangents would have the entropy in them.
+        terms.anchors = terms.tangents(w, hidden, terms.problem.oracle(1, 0, True))._replace(offsets=offsets)
 
     def survey(self, w: Vector, examples: Integers) -> float:
         """Mines these examples. Gives the objective of all in play, if any others were last surveyed here too."""
@@ -109,6 +111,20 @@ class _Play:
         rest = self._found, terms.floors, self._options.planes - 1, self._values
         terms.sweep(_survey, np.sort(examples), lambda _: (self.blocks.bundles.with_room(), *rest))
         return self._objective.penalty(w) + float(self.blocks.factors @ self._values)
+
+    def solve(self, dual: Dual, gap: float, passes: float = _WORK_AFTER_PASS) -> tuple[Vector, float]:
+        self._terms.problem.load(dual.weights())
+        return self.blocks.solve(self._random.permutation(self.examples), dual, _SHARE_LEFT * gap, passes)
+
+    def scout(self, w: Vector, dual: Dual, gap: float) -> Vector:
+        """Mines the examples with no hidden choices a few at a time, each time at the weights `w` that the planes so
+        far imply. At fixed weights that are far from the optimum, all examples would expose the same fault."""
+        plain = self._random.permutation(self.examples[~self._is_hidden[self.examples]])
+        stages = np.array_split(plain, min(_STAGES, len(plain))) if len(plain) else []
+        for stage in stages:
+            self.survey(w, stage)
+            w = self.solve(dual, gap, _WORK_AFTER_PASS if stage is stages[-1] else _WORK_AFTER_STAGE)[0]
+        return w
 
     def end_round(self, w: Vector, value: float, dual: Dual) -> None:
         """Moves the anchors to the weights of the last survey, and takes in more examples."""
@@ -151,27 +167,28 @@ class Incremental(FrankWolfe):
             yield from super().minimise(objective, w, seed)
             return
         play = _Play(self, objective, risk.terms(), random)
-        is_first = not (trained or risk.is_smooth) and play.guess(w)
-        at, value, step = w, play.survey(w, play.examples), 1.0
+        is_first = play.has_hidden
+        if is_first and not (trained or risk.is_smooth):
+            play.guess(w)
+        at, value, step = w, play.survey(w, play.examples), 0.5
         dual, gap = Dual(objective, w, self.gap, problem.slots, len(problem.stored), value), abs(value)
         while True:
-            problem.load(dual.weights())
-            w, mixture = play.blocks.solve(random.permutation(play.examples), dual, _SHARE_LEFT * gap)
-            best = dual.best
-            gap = max(
-                best.objective - objective.penalty(w) - dual.proximal(w) - mixture, self.gap * abs(best.objective)
-            )
+            (w, mixture), best = play.solve(dual, gap), dual.best
+            size = abs(best.objective)
+            gap = max(best.objective - objective.penalty(w) - dual.proximal(w) - mixture, self.gap * size)
             progress = dual.report(w, mixture, (at, value) if dual.is_proximal else (best.w, best.objective))
             is_early = is_first or not play.is_whole
             yield replace(progress, gap=None, converged=False, is_early=True) if is_early else progress
             if progress.converged and not is_early:
                 return
-            must_end = progress.converged or (is_first and gap <= _FIRST_GAP * abs(best.objective))
+            must_end = progress.converged or (is_first and gap <= _FIRST_GAP * size)
+            if gap > _SCOUTING_GAP * size and not must_end:
+                w = play.scout(w, dual, gap)
             # Planes from nearer the best weights say more about the optimum than those from a wild swing.
-            at = w if must_end or dual.is_proximal else best.w + step * (w - best.w)
+            at = w if progress.converged or dual.is_proximal else best.w + step * (w - best.w)
             value = play.survey(at, play.examples)
             is_better = value < dual.best.objective
-            step = min(1.0, 1.5 * step) if is_better else max(_LEAST_STEP, step / 2)
+            step = min(1.0, 1.2 * step) if is_better else max(_LEAST_STEP, 0.6 * step)
             if must_end or (is_better and not is_first):
                 play.end_round(at, value, dual)
                 is_first, value = False, dual.best.objective

@@ -17,13 +17,14 @@ def is_known(planes: Planes, term: int, value: float) -> bool:
 
 
 @helper
-def mine(it: Compiled, planes: Planes, term: int, most: int, floor: float) -> None:
-    """After the term's tangent, keeps up to `most` more planes, for as long as they are above the floor. They take the
-    place of no plane that has a share or is higher. The heights must be up to date."""
+def mine(it: Compiled, planes: Planes, term: int, most: int, value: float, floor: float) -> None:
+    """After the term's tangent, which has this value, keeps up to `most` more planes, for as long as they are above the
+    floor. They take the place of no plane that has a share or is higher. The heights must be up to date."""
     own = planes.of[term]
     for _ in range(most):
-        value, count = next_tangent(it, term)
-        if count < 0 or value <= floor + SLACK * abs(value):
+        last, (value, count) = value, next_tangent(it, term)
+        # A derivation that uses none of the example comes again and again.
+        if count < 0 or value <= floor + SLACK * abs(value) or abs(value - last) <= SLACK * abs(value):
             return
         if planes.counts[term] == len(own):
             lowest = own[least(planes, term, -1)]
