@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import precision_recall_curve
 
 import andor
-from andor.vision.boxes import average_precision, match, overlaps, recall_at_equal_error, suppress
+from andor.vision.boxes import average_precision, match, overlaps, recall_at_equal_error, suppress, vote
 
 
 def test_overlaps_count_pixels():
@@ -27,6 +27,12 @@ def test_only_kept_boxes_suppress():
     assert suppress(boxes, scores, of_smaller=True).tolist() == [1, 0]
     assert suppress(boxes, scores, 0.6).tolist() == [1, 2, 0, 3]
     assert suppress([], []).tolist() == []
+
+
+def test_near_boxes_vote_by_their_scores():
+    boxes, scores = [(0, 0, 10, 10), (0, 3, 10, 13), (0, 9, 10, 19), (0, 1, 10, 11)], [0, -np.log(4), 0, -np.inf]
+    np.testing.assert_allclose(vote(boxes, scores, [0, 2], 2), [(0, 1, 10, 11), (0, 9, 10, 19)])
+    assert vote([], [], [], 1).shape == (0, 4)
 
 
 def test_an_object_is_hit_once_by_the_best_detection():
@@ -62,6 +68,7 @@ def test_the_metrics_follow_the_curve_of_scikit_learn():
         (lambda: overlaps([0, 0, 1, 1], []), "rows of"),
         (lambda: overlaps([(2, 0, 1, 1)], []), "no sooner"),
         (lambda: suppress([(0, 0, 1, 1)], [np.nan]), "no NaN"),
+        (lambda: vote([(0, 0, 1, 1)], [0], [0], 0), "temperature above 0"),
         (lambda: match([1], [1]), "by detection and object"),
         (lambda: average_precision([1, 2], [True, True], 1), "one for each hit"),
         (lambda: recall_at_equal_error([1], [True, False], 1), "expected 2 scores"),

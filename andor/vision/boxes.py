@@ -49,6 +49,19 @@ def suppress(boxes: ArrayLike, scores: ArrayLike, overlap: float = 0.5, of_small
     return np.array(kept, np.intp)
 
 
+def vote(boxes: ArrayLike, scores: ArrayLike, kept: ArrayLike, temperature: float, overlap: float = 0.3) -> Reals:
+    """Refines the boxes whose indices are `kept`. Each becomes the mean of all that overlap it by more than `overlap`,
+    weighted by exp(score / temperature); none counts for more than the kept one."""
+    array, own = _boxes(boxes), np.asarray(kept, np.intp)
+    values = _scores(scores, len(array))
+    if not (temperature > 0 and np.isfinite(values[own]).all()):
+        raise DataError(f"a vote needs a temperature above 0, not {temperature}, and finite scores for the kept boxes")
+    weights = np.exp(np.minimum(values - values[own, None], 0) / temperature)
+    weights *= _overlaps(array[own], array, False) > overlap
+    weights[np.arange(len(own)), own] = 1
+    return np.asarray(weights @ array / weights.sum(1, keepdims=True))
+
+
 def match(scores: ArrayLike, closeness: ArrayLike, least: float = 0.5) -> NDArray[np.bool_]:
     """Which of an image's detections are hits. Best first, each takes the closest object that is still free, if its
     `closeness` (by detection and object: overlaps, for example) is at least `least`."""
