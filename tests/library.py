@@ -37,6 +37,11 @@ def image(rng, height, width):
     }
 
 
+def pyramid(rng, height, width):
+    coarse, fine = (rng.normal(size=(k * height, k * width, 1)) for k in (1, 2))
+    return {"coarse": coarse, "fine": fine, "allowed": rng.random((height, width)) < 0.8}
+
+
 add("chain", [0, 1, 2, 4], words, Tag=["B", "I", "O"], words=WORDS)
 add("second_order_chain", [0, 1, 2, 3, 4], words, Tag=["B", "I", "O"], words=WORDS)
 add("dense_chain", [0, 1, 2, 4], reals("x", 2), Tag=["B", "I", "O"])
@@ -86,3 +91,4 @@ def room(rng):
 
 
 add("room_layout", [(), ()], room, Rays=2, Rows=1, Columns=1)
+add("detector", [(2, 3), (3, 4), (4, 4)], pyramid, Rows=3, Columns=3, Reach=0)
