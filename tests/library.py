@@ -39,7 +39,7 @@ def image(rng, height, width):
 
 def pyramid(rng, height, width):
     coarse, fine = (rng.normal(size=(k * height, k * width, 1)) for k in (1, 2))
-    return {"coarse": coarse, "fine": fine, "allowed": rng.random((height, width)) < 0.8}
+    return {"coarse": coarse, "fine": fine, "allowed": np.ones((height, width), bool)}
 
 
 add("chain", [0, 1, 2, 4], words, Tag=["B", "I", "O"], words=WORDS)
@@ -91,4 +91,4 @@ def room(rng):
 
 
 add("room_layout", [(), ()], room, Rays=2, Rows=1, Columns=1)
-add("detector", [(2, 3), (3, 4), (4, 4)], pyramid, Rows=3, Columns=3, Reach=0)
+add("detector", [(3, 3)], pyramid, Rows=3, Columns=3, Reach=0, Layers=2)  # test_detection.py has all layers.
