@@ -58,7 +58,7 @@ def with_car(image, top, left, width):
 
 
 def test_the_example_finds_synthetic_cars(tmp_path):
-    rng, labels = np.random.default_rng(0), np.arange(24) < 10
+    rng, labels = np.random.default_rng(0), np.arange(20) < 10
     patches = [with_car(clutter(rng, 40, 100), 0, 0, 100) if car else clutter(rng, 40, 100) for car in labels]
     np.savez(tmp_path / "train.npz", images=patches, labels=labels)
     for folder, listing, scenes in (
@@ -74,7 +74,7 @@ def test_the_example_finds_synthetic_cars(tmp_path):
             image.save(tmp_path / folder / f"test-{number}.png")
             lines.append(f"{number}: " + " ".join(str(car).replace(" ", "") for car in cars))
         (tmp_path / f"{listing}.txt").write_text("\n".join(lines))
-    found = figures("detection", "--data", tmp_path, "-C", 0.1, "--root-C", 0.3, "--output", tmp_path / "filters.png")
+    found = figures("detection", "--data", tmp_path, "-C", 0.02, "--root-C", 0.1, "--output", tmp_path / "filters.png")
     assert (found["recall"], found["recall_multiscale"]) == (100, 100)
     assert found.keys() >= {"average_precision", "root_average_precision", "search_seconds", "cpu_seconds"}
     assert Image.open(tmp_path / "filters.png").width > 0
