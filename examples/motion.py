@@ -1,7 +1,6 @@
 """Finds optical flow with a hierarchy of overlapping windows, by loopy BP over velocities that grow finer from round to
 round. Each pair is scored with weights learned on other pairs. Then it watches synthetic displays of random dots."""
 
-import gc
 import json
 import logging
 import time
@@ -93,7 +92,6 @@ def score(model: andor.Model, learned: Sequence[Weights], pair: Pair, compares: 
     began, cpu = time.perf_counter(), time.process_time()
     found = flows(model, learned, pair)
     own = {"seconds": time.perf_counter() - began, "cpu_seconds": time.process_time() - cpu}
-    gc.collect()  # The tables of past queries, some gigabytes, wait for the collector.
     errors = [endpoint_error(flow, pair.truth) for flow in found]
     own |= {"epe": errors[-1], "round_epe": errors}
     shown = {"truth": pair.truth, "first round": found[0], "last round": found[-1]}
@@ -101,7 +99,6 @@ def score(model: andor.Model, learned: Sequence[Weights], pair: Pair, compares: 
         own["dis_epe"], shown["DIS"] = endpoint_error(rival, pair.truth), rival
     if compares:
         own["untrained_epe"] = endpoint_error(flows(model, [START] * len(ROUNDS), pair)[-1], pair.truth)
-        gc.collect()
     return own, shown
 
 

@@ -1,11 +1,13 @@
 """Grammars whose graphs are shaped by data: their kernels, their plans, and how they are trained."""
 
+import gc
 import pickle
 
 import numpy as np
 import pytest
 
 import andor
+from andor_runtime.data.batch import Batch
 from andor_runtime.fields import structure
 from lessons import assert_close, assert_ordered
 from networks import grid_edges
@@ -110,6 +112,19 @@ def test_each_example_gets_its_own_method(shape, labels, method, exact, width):
     assert model.reports[0].method == model.explain(X, temperature=1)[0].method == method.replace("graph_cut", "bp")
     model.weights["smooth"] = [-0.7]
     assert model.explain(X)[0].method == method.replace("graph_cut", "bp")
+
+
+def test_a_querys_tables_do_not_wait_for_the_garbage_collector():
+    model, X = potts(3), [image(np.random.default_rng(0), 3, 3, 3)[0]]
+    model.predict(X)
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(isinstance(it, Batch) for it in gc.get_objects())
+        model.predict(X)
+        assert sum(isinstance(it, Batch) for it in gc.get_objects()) == before
+    finally:
+        gc.enable()
 
 
 def test_a_forced_junction_tree_that_cannot_fit_names_the_example_and_its_need():

@@ -55,7 +55,8 @@ def step(function: Callable[..., None]) -> int:
 def callback(function: Callable[[], None]) -> tuple[int, object]:
     """The address of a step that runs in the interpreter, and an object that must be kept while it is in use."""
     wrapped = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: function())
-    return ctypes.cast(wrapped, ctypes.c_void_p).value or 0, wrapped
+    # `ctypes.cast` would make a cycle, and a query's tables would then wait for the garbage collector.
+    return ctypes.c_void_p.from_address(ctypes.addressof(wrapped)).value or 0, wrapped
 
 
 def entry(function: Function) -> Function:
