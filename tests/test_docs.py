@@ -1,9 +1,10 @@
-"""The code in the README and in the page on learning runs as written."""
+"""The code in the README and in the manual runs as written."""
 
 import re
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import andor
 
@@ -19,6 +20,11 @@ def test_the_readme(tmp_path, monkeypatch, capsys):
     exec(blocks("README.md")[0], {})
     assert "['DET', 'NOUN']" in capsys.readouterr().out
     assert blocks("README.md", "andor")[0] in andor.load("tagger.model").signature.sources["<library>/chain.andor"]
+
+
+@pytest.mark.parametrize("page", ["beams", "vision"])
+def test_the_first_example_of_a_page(page):
+    exec(blocks(f"docs/{page}.md")[0], {})
 
 
 def test_the_criterion_and_the_solver_of_the_page_on_learning():

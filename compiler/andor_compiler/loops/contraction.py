@@ -143,7 +143,8 @@ class Contractor:
                 kept.append(lane)
         kept = _reusing(kept, summed, factors, lane)
         before, levels = space.levels(kept + summed)
-        if it.tiled and lane and width and summed and (lane in kept or all(lane in uses(f) for f in factors)):
+        is_tiled = it.tiled and summed and not space.solved  # An equation might send two points to one entry.
+        if is_tiled and lane and width and (lane in kept or all(lane in uses(f) for f in factors)):
             return tested(before, tiled(target, factors, levels[: len(kept)], levels[len(kept) :], lane, width))
         # Each guard is tested in the outermost loop that can, unless that would be once for each lane.
         guards: dict[str, list[Value]] = {}

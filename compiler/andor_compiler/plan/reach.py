@@ -109,7 +109,7 @@ class _Reach:
 
 
 def narrow(tables: Sequence[Table], setting: Setting) -> None:
-    """`tables` has each after those that it reads. One that is part of a recursion, or of a field, stays whole."""
+    """`tables` has each after those that it reads. A recursion's entry, and what a field reads, stay whole."""
     uses: dict[Table, list[Use]] = {table: [] for table in tables}
     whole, reach = set[Table](), _Reach(setting)
     for table in tables:

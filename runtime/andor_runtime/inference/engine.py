@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _LEAST_WORK = 2e6  # Operations in a shard: enough to hide the cost of handing it to a thread.
 _WORK_PER_WEIGHT = 50  # And in a shard with a gradient, enough to hide the cost of adding that up.
 _SPARSE = 25  # Entries of a dense table that take as long as one of a list.
-_FIRST_RECORDS = 1 << 14
+_FIRST_RECORDS = 1 << 20  # Memory that is never touched costs nothing, and running out costs a pass.
 _MOST_KEPT = 1 << 26  # Bytes in each arena of a workspace that is kept for the next query.
 
 
@@ -67,7 +67,7 @@ class Engine:
         """Sets a workspace up for a query. The result must be kept meanwhile, and called afterwards."""
         workspace.aim(query, batch)
         if batch.beams is not None:
-            workspace.aim_beams(query, batch, self._records)
+            workspace.aim_beams(query, batch, self._room(batch, inference))
         steps: dict[str, Step] = {}
         roots: list[Any] = []
         if self.signature.field:
@@ -89,7 +89,7 @@ class Engine:
     def check_memory(self, batch: Batch, inference: Inference) -> int:
         """How many threads the batch's largest example leaves room for."""
         largest = max(layout.bytes for layout in batch.layouts) if batch.layouts else 0
-        lists = 0 if batch.beams is None else Pool.bytes(self._records)
+        lists = 0 if batch.beams is None else Pool.bytes(self._room(batch, inference))
         if largest > inference.memory:
             i = next(i for i in range(batch.count) if batch.layout(i).bytes == largest)
             raise TooLarge(
@@ -143,14 +143,18 @@ class Engine:
                 raise DataError(f"example {stopped[0]}: a score overflows at this temperature")
             self._raise_faults(batch, stopped, inference)
 
+    def _room(self, batch: Batch, inference: Inference) -> int:
+        """How many records a thread's pool has."""
+        left = inference.memory - max(layout.bytes for layout in batch.layouts if layout.is_pruned)
+        return int(max(0, min(self._records, left // Pool.bytes(1))))
+
     def _more_records(self, batch: Batch, i: int, inference: Inference) -> None:
-        most = (inference.memory - batch.layout(i).bytes) // Pool.bytes(1)
-        if self._records >= most:
+        if self._records > self._room(batch, inference):
             raise TooLarge(
                 f"example {i} needs more than the limit of {in_units(inference.memory)} for the states that the beam"
                 " keeps; `Inference(beam=…)` narrows it, and `Inference(memory=…)` sets the limit"
             )
-        self._records = int(min(4 * self._records, most))
+        self._records *= 4
 
     def _fault(self, i: int, number: int) -> DataError:
         place, message = self.signature.faults[number]

@@ -62,7 +62,7 @@ class Workspace:
         main["scale"] = 0 if query.flat or query.risk is not None else 1 / temperature
         main["has_loss"], main["loss_scale"] = bool(query.loss_scale), query.loss_scale / temperature
         main["has_terms"], main["blame"] = bool(query.given or query.loss_scale or query.risk is not None), query.blame
-        main["wants_entropy"] = query.result == "entropy"
+        main["wants_entropy"], main["inexact"] = query.result == "entropy", False
         main["wants_marginals"] = query.result in ("decoded", "marginals", "entropy")
         main["wants_gradient"] = query.result not in ("decoded", "marginals")
         if query.result in ("gradient", "usage"):
@@ -71,7 +71,7 @@ class Workspace:
     def aim_beams(self, query: Query, batch: Batch, records: int) -> None:
         """The same for the pruned plan, with room for this many records."""
         frames, main, guide = self.frames, self.frames[MAIN], self.frames[GUIDE]
-        if self._pool is None or self._pool.records < records:
+        if self._pool is None or self._pool.records != records:
             self._pool = None  # Its memory is free before the new one takes any.
             self._pool = Pool(records)
         self._beams = beam_table(batch.bindings.signature, batch.beams or {}, query.temperature or 1)

@@ -35,6 +35,7 @@ from andor_runtime.kernels.records import (
 _LANES = 16
 _WIDTH = Width(_LANES)
 _BETWEEN_MARGINS = 1000.0  # Records that are gathered before a margin alone is applied again.
+_HAIR = 1e-9  # So that a score right on the margin is above the floor.
 _WIDER = 4.0  # What each widening multiplies the rank and the margin by.
 
 
@@ -110,9 +111,9 @@ def _swap(frame: Any, a: int, b: int) -> None:
 
 
 @helper
-def _select(frame: Any, has_per: bool, suppresses: bool) -> float:
+def _select(frame: Any, has_per: bool, suppresses: bool) -> tuple[float, float]:
     """Keeps the records that the beam admits, and those that have a count of 1 as they are the guide's. Gives the
-    score that a later record would have to reach."""
+    score that a later record would have to beat, unless its support is above the second number."""
     first, stop = header(frame)[USED], header(frame)[OPENED]
     heap, keep, margin = words(place_of(frame, stop, 0), stop - first), _limit(frame, KEEP), _limit(frame, MARGIN)
     scores, taken, leaders = _block(frame, frame.values), _block(frame, frame.counts), _block(frame, frame.support)
@@ -120,7 +121,7 @@ def _select(frame: Any, has_per: bool, suppresses: bool) -> float:
         heap[k], taken[_contest(frame, key_of(frame, first + k)) if has_per else 0] = first + k, 0.0
     for k in range((stop - first) // 2 - 1, -1, -1):
         _sink(frame, heap, k, stop - first)
-    least = -inf
+    least, level = -inf, -inf
     for length in range(stop - first - 1, -1, -1):
         record, heap[0] = heap[0], heap[length]
         _sink(frame, heap, 0, length)
@@ -137,7 +138,8 @@ def _select(frame: Any, has_per: bool, suppresses: bool) -> float:
         ):
             taken[contest] += 1
             fields_of(frame, record)[COUNT] += 2
-            least = value_of(frame, record) if taken[contest] >= keep else value_of(frame, leader) - margin
+            least = value_of(frame, record) if taken[contest] >= keep else value_of(frame, leader) - margin - _HAIR
+            level = support_of(frame, record)
             if suppresses:
                 _suppress(frame, key)
         elif not has_per:
@@ -150,7 +152,7 @@ def _select(frame: Any, has_per: bool, suppresses: bool) -> float:
             fields_of(frame, kept)[COUNT], kept = count == 1 or count == 3, kept + 1
     header(frame)[DROPPED] += stop - kept
     header(frame)[OPENED] = kept
-    return least
+    return least, level
 
 
 @helper
@@ -172,11 +174,12 @@ def _scan(frame: Any, length: int, ends: Any, is_one_ranking: bool) -> None:
     for some in lanes(0, length if frame.summing else 0, _WIDTH):
         scores[some] += logarithm(totals[some])
     patience = inf if not is_one_ranking else keep + 1 if keep < inf else _BETWEEN_MARGINS
-    floor, start, guided, selected = -inf, 0, _next_guided(frame, ends), 0
+    floor, level, start, guided, selected = -inf, inf, 0, _next_guided(frame, ends), 0
     for some in lanes(0, length, _WIDTH):
-        if guided < start + _LANES or any_below(0.0 - active(some, scores[some], -inf), -floor):
+        is_rival = any_below(0.0 - active(some, scores[some], -inf), -floor)
+        if guided < start + _LANES or is_rival or (level < inf and any_below(0.0 - supports[some], -level)):
             for key in range(start, min(length, start + _LANES)):
-                if scores[key] > (-inf if key == guided else floor):
+                if scores[key] > (-inf if key == guided or (level < inf and supports[key] > level) else floor):
                     record = append(frame, key, scores[key], supports[key] if told[COUNTED] else 0.0)
                     if record < 0:
                         return
@@ -184,10 +187,11 @@ def _scan(frame: Any, length: int, ends: Any, is_one_ranking: bool) -> None:
                 guided = _next_guided(frame, ends) if key == guided else guided
             gathered = told[OPENED] - told[USED]
             if gathered - selected >= max(patience, selected) and start + _LANES < length:
-                least = _select(frame, False, False)
+                least, support = _select(frame, False, False)
                 selected = told[OPENED] - told[USED]
                 # Until something has been dropped the list is exact, and an entry below the floor would go unnoticed.
-                floor = least - 1e-12 * abs(least) if selected < gathered else floor
+                if selected < gathered:
+                    floor, level = least, support if told[COUNTED] else inf
         start += _LANES
 
 
@@ -222,7 +226,7 @@ def prune(frame: Any) -> None:
         _sort(frame, ends)
     else:
         is_limited = has_margin or _limit(frame, KEEP) < length
-        _scan(frame, length, ends, is_limited and not (has_per or suppresses or told[COUNTED]))
+        _scan(frame, length, ends, is_limited and not (has_per or suppresses))
     if told[OPENED] - told[USED] > (1 if has_margin or suppresses else _limit(frame, KEEP)):
         _select(frame, has_per, suppresses)
     for record in range(told[USED], told[OPENED]):
