@@ -92,3 +92,19 @@ def room(rng):
 
 add("room_layout", [(), ()], room, Rays=2, Rows=1, Columns=1)
 add("detector", [(3, 3)], pyramid, Rows=3, Columns=3, Reach=0, Layers=2)  # test_detection.py has all layers.
+
+
+def hierarchy(rng, n, m):
+    across, down = rng.normal(0, 2, (2, n, 2))
+    links = {"link": rng.integers(n, size=(m, 2)), "layer": rng.integers(2, size=m), "kinship": rng.random((m, 2))}
+    return {"across": across, "down": down, "mismatch": rng.random((n - 1, 2, 2, 2)), **links}
+
+
+def square(rng):
+    return {"evidence": rng.normal(size=(1, 3, 3, 3)), "cohesion": rng.random((1, 3))}
+
+
+add("motion", [(2, 1), (3, 4)], hierarchy, Layers=2, Cap=3)
+# One node, as five have too many derivations to list. test_labeling.py checks the terms between them.
+CUTS = {"regions": np.array([1, 2, 3]), "overlap": np.zeros((4, 3, 3, 3, 3)), "level": np.array([0])}
+add("quadtree", [()], square, Depth=1, Templates=3, Classes=3, **CUTS)

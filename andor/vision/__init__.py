@@ -8,19 +8,22 @@ if _missing := [name for name in ("PIL", "matplotlib") if find_spec(name) is Non
         name=_missing[0],
     )
 
-from andor.vision import boxes
+from andor.vision import boxes, flow
 from andor.vision.drawing import draw_parse, glyphs
 from andor.vision.features import CHANNELS, hog
 from andor.vision.images import read_image, resized
 from andor.vision.metrics import pck
 from andor.vision.pyramids import Mosaic, Pyramid, scales
+from andor.vision.quadtree import Quadtree
 
 __all__ = [
     "CHANNELS",
     "Mosaic",
     "Pyramid",
+    "Quadtree",
     "boxes",
     "draw_parse",
+    "flow",
     "glyphs",
     "hog",
     "pck",
