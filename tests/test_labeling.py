@@ -30,7 +30,8 @@ def test_a_parent_and_its_children_score_the_pixels_on_which_they_agree():
     for _ in range(10):
         given = state(rng.integers(30, size=5).tolist(), [rng.permutation(3).tolist() for _ in range(5)])
         parent, children = (TREE.paint(given, (96, 96), level) for level in (0, 1))
-        assert model.log_partition(X, [given], 0)[0] == pytest.approx(0.7 * 4 * np.mean(parent == children), abs=1e-5)
+        # A sample that lies right on a template's diagonal may round to either side.
+        assert model.log_partition(X, [given], 0)[0] / 0.7 / 4 == pytest.approx(np.mean(parent == children), abs=0.005)
 
 
 def test_the_truth_paints_the_labels_back_and_void_is_unknown():
