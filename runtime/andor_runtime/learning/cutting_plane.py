@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from andor_runtime.kernels.jit import entry, helper
-from andor_runtime.learning.dual import Dual
+from andor_runtime.learning.dual import Dual, DualSolver
 from andor_runtime.learning.mining import SLACK, mine
-from andor_runtime.learning.objective import Objective, Risk, check_count, check_positive
-from andor_runtime.learning.planes import MEMORY, Bundles, Planes, add_plane, height, measure
+from andor_runtime.learning.objective import Objective
+from andor_runtime.learning.planes import Bundles, Planes, add_plane, height, measure
 from andor_runtime.learning.problem import Progress, Vector
 from andor_runtime.learning.terms import Compiled, tangent
 
@@ -146,21 +146,8 @@ class _Cuts:
 
 
 @dataclass(frozen=True)
-class CuttingPlane:
-    """Stops when the duality gap is at most `gap` times the objective. The cache takes at most `memory` bytes. A
-    run of inference gives it up to `planes` planes."""
-
-    gap: float = 1e-3
+class CuttingPlane(DualSolver):
     max_passes: int = 2000
-    memory: float = MEMORY
-    planes: int = 1
-
-    def __post_init__(self) -> None:
-        check_positive(gap=self.gap, max_passes=self.max_passes, memory=self.memory)
-        check_count(planes=self.planes)
-
-    def needs_convexity(self, risk: Risk) -> bool:
-        return True
 
     def minimise(self, objective: Objective, w: Vector, seed: int) -> Iterator[Progress]:
         problem, risk = objective.problem, objective.risk

@@ -6,6 +6,7 @@ entry by entry, and the minimum is a lower bound on the objective. Where R is no
 such problem easy but the centre slow, so the stiffness adapts to how long they take.
 """
 
+from dataclasses import dataclass
 from math import inf
 from typing import Any, NamedTuple
 
@@ -13,12 +14,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from andor_runtime.kernels.jit import entry, helper
-from andor_runtime.learning.objective import Objective
+from andor_runtime.learning.objective import Objective, Risk, check_count, check_positive
+from andor_runtime.learning.planes import MEMORY
 from andor_runtime.learning.problem import Progress, Vector
 from andor_runtime.learning.regularizers import minimiser
 
 _STIFFNESS = 1.0  # At the start, and at most.
 _QUICK, _SLOW = 2, 10  # Passes between moves of the centre.
+
+
+@dataclass(frozen=True)
+class DualSolver:
+    """Stops when the duality gap is at most `gap` times the objective. The planes take at most `memory` bytes. A
+    run of inference gives up to `planes` of them."""
+
+    gap: float = 1e-3
+    max_passes: int = 1000
+    memory: float = MEMORY
+    planes: int = 1
+
+    def __post_init__(self) -> None:
+        check_positive(gap=self.gap, max_passes=self.max_passes, memory=self.memory)
+        check_count(planes=self.planes)
+
+    def needs_convexity(self, risk: Risk) -> bool:
+        return True
 
 
 class Implied(NamedTuple):

@@ -14,11 +14,11 @@ import numpy as np
 
 from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.learning.cutting_plane import CuttingPlane
-from andor_runtime.learning.dual import Dual, Implied, implied_weight
+from andor_runtime.learning.dual import Dual, DualSolver, Implied, implied_weight
 from andor_runtime.learning.mining import SLACK, mine
-from andor_runtime.learning.objective import Objective, Risk, check_count, check_positive
+from andor_runtime.learning.objective import Objective
 from andor_runtime.learning.pairs import Integers
-from andor_runtime.learning.planes import MEMORY, Bundles, Planes, add_plane, measure, remove_plane
+from andor_runtime.learning.planes import Bundles, Planes, add_plane, measure, remove_plane
 from andor_runtime.learning.problem import Progress, Vector
 from andor_runtime.learning.terms import Compiled, Plane, Terms, tangent
 
@@ -144,22 +144,7 @@ class Blocks:
 
 
 @dataclass(frozen=True)
-class FrankWolfe:
-    """Stops when the duality gap is at most `gap` times the objective. The planes take at most `memory` bytes. A
-    run of inference gives up to `planes` of them."""
-
-    gap: float = 1e-3
-    max_passes: int = 1000
-    memory: float = MEMORY
-    planes: int = 1
-
-    def __post_init__(self) -> None:
-        check_positive(gap=self.gap, max_passes=self.max_passes, memory=self.memory)
-        check_count(planes=self.planes)
-
-    def needs_convexity(self, risk: Risk) -> bool:
-        return True
-
+class FrankWolfe(DualSolver):
     def minimise(self, objective: Objective, w: Vector, seed: int) -> Iterator[Progress]:
         terms, problem, random = objective.risk.terms(), objective.problem, np.random.default_rng(seed)
         if terms is None:  # With the whole risk as its one block, this method is that one.
