@@ -42,9 +42,10 @@ def _is_shared(term: Term, setting: Setting) -> bool:
 
 
 def _tests_labels(names: set[str], used: set[str], scope: Scope) -> bool:
-    """Labels stay axes, so that sums over them vectorise, unless that makes a table too large for the cache."""
-    size = prod(scope.setting.typical(scope.boxes[name].extent) for name in (names | used) & scope.boxes.keys())
-    return any(map(scope.is_label, names)) and (size <= _LARGE or not all(map(scope.is_label, names)))
+    """Labels stay axes, so that sums over them vectorise, unless they alone make a table too large for the cache."""
+    extents = [scope.boxes[name].extent for name in (names | used) & scope.boxes.keys()]
+    is_large = scope.setting.is_shared(*extents) and prod(map(scope.setting.typical, extents)) > _LARGE
+    return any(map(scope.is_label, names)) and not (is_large and all(map(scope.is_label, names)))
 
 
 def can_switch(condition: Expr, used: set[str], scope: Scope) -> bool:
