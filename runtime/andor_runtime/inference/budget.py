@@ -9,7 +9,9 @@ from andor_runtime.inference.options import Inference
 
 def _excess(layout: Layout, inference: Inference) -> str:
     """Why the exact plan is over budget, if it is and a beam could help."""
-    if layout.bytes > inference.memory >= layout.pruned.bytes:
+    if layout.pruned.bytes > inference.memory:
+        return ""
+    if layout.bytes > inference.memory:
         return f"would need {in_units(layout.bytes)}, and the limit is {in_units(inference.memory)}"
     operations = sum(rule.operations(layout.sizes, charts_only=True) for rule in layout.signature.rules)
     if operations > inference.prune_above:

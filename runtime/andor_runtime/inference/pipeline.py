@@ -153,6 +153,7 @@ class _Steps:
         own.leaves(GUIDE)
         own.add(own.lists(GUIDE), frame=GUIDE)
         self.rows += own.rows
+        self.add(records.follow_guide)
 
     def query(self) -> None:
         pipeline, add, root = self._pipeline, self.add, self._root

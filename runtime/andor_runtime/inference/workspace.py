@@ -78,7 +78,7 @@ class Workspace:
         frames["pool"], frames["beams"], frames["collector"] = self._pool.address, address_of(self._beams), step(prune)
         frames["pruned"], frames["summing"] = address_of(batch.was_pruned), bool(query.temperature)
         main["unused"] = -inf if query.result == "marginals" and not query.temperature else 0
-        main["guided"], guide["has_terms"], guide["scale"] = query.is_guided, True, main["scale"]
+        guide["has_terms"], guide["scale"] = True, main["scale"]
 
     @property
     def list_bytes(self) -> int:

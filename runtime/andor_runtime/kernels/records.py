@@ -195,6 +195,11 @@ def hand(frame: Any, place: int) -> None:
 def empty_pool(frame: Any) -> None:
     told = header(frame)
     told[USED], told[OPENED], told[DROPPED], told[WIDENED] = 0, 0, 0, 0
+    frame.guided = False
+
+
+def follow_guide(frame: Any) -> None:
+    frame.guided = True
 
 
 def widen(frame: Any) -> None:
