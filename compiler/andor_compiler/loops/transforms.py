@@ -123,16 +123,16 @@ class Transformer:
             axis = Axis(setting.fresh(v.name), subtract(ends[0], margin), add(ends[1], 1 + margin))
             return self.storage.scratch(name, axis), axis
 
-        def copy(name: str, line: _Line, margin: int) -> tuple[Buffer, Axis, Callable[[Space], list[Statement]]]:
+        def copy(name: str, line: _Line, margin: int) -> tuple[Buffer, Axis, Callable[[Facts], list[Statement]]]:
             buffer, axis = scratch(name, (Affine.of(v.var) + Affine.of(p.var) * line.slope) * sign, margin)
             along = partial(substitute, values={v.name: multiply(sign, axis.var), p.name: ZERO})
 
-            def statements(space: Space) -> list[Statement]:
-                factors = [rewrite(rewrite(factor, along), space.rewrite) for factor in line.factors]
-                where = [space.rewrite(along(condition)) for condition in line.conditions]
+            def statements(known: Facts) -> list[Statement]:
+                factors = [rewrite(factor, along) for factor in line.factors]
+                where = [along(condition) for condition in line.conditions]
                 where.append(Axis("", add(axis.start, margin), subtract(axis.stop, margin)).holds(axis.var))
                 copied = Contraction(Load(buffer, (axis.var,)), factors, [axis], where, MAX_PLUS)
-                return [Do(call("fill", buffer, IMPOSSIBLE)), *self.lower(copied, space.inside)]
+                return [Do(call("fill", buffer, IMPOSSIBLE)), *self.lower(copied, known)]
 
             return buffer, axis, statements
 
@@ -158,9 +158,13 @@ class Transformer:
             return self.lower(it, facts)
         room = self.storage.scratch("envelope", Axis("", ZERO, Int(value=2)), Axis("", ZERO, u.extent))
         shift = subtract(subtract(u.start, x.start), d.start)
-        line = [*copy_signal(inner), Do(call("distance_transform", signals, springs, shape, shift, result, room))]
+        line = [
+            *copy_signal(inner.inside),
+            Do(call("distance_transform", signals, springs, shape, shift, result, room)),
+        ]
         line += self.lower(rest, inner.inside)
-        return outer.around([*copy_spring(outer), Assign(shape, call("spring_shape", springs)), *inner.around(line)])
+        opening = [*copy_spring(outer.inside), Assign(shape, call("spring_shape", springs))]
+        return outer.around([*opening, *inner.around(line)])
 
 
 def _is_short(extent: Expr) -> bool:

@@ -115,8 +115,9 @@ class Engine:
         """Each example's soft maximum: -inf if it has no derivation, or is not among `examples`."""
         values = np.full(batch.count, -inf)
         examples = np.arange(batch.count) if examples is None else examples
-        waiting = [(self.pipeline(query), examples)]
-        if batch.beams is not None:
+        if batch.beams is None:
+            waiting = [(self.pipeline(query), examples)]
+        else:
             waiting = [(self.pipeline(query, it), examples[batch.is_pruned[examples] == it]) for it in (False, True)]
         while waiting:
             pipeline, examples = waiting.pop()
