@@ -12,11 +12,11 @@ KERNEL_NAMES = (
     "Width", "absolute", "active", "address", "allows", "block", "checked", "codes", "collect", "conclude",
     "conclude_lists", "cos", "count_slot", "credit", "deduct", "distance_transform", "enlist", "exclude", "exp",
     "exponential", "exponentiate", "fill", "finite_loss", "floor", "gain", "hand", "helper", "if_below", "integers",
-    "is_used", "key_of", "lane_max", "lane_sum", "lanes", "list_features", "list_uses", "log", "loss_if_unset", "mark",
-    "matches", "maximum", "minimum", "nearest", "normalise", "offer", "open_entry", "packed", "pick", "power_of_two",
-    "project", "project_with_care", "ratio", "reals", "reopen", "scatter", "seek", "settle", "share", "sin", "size",
-    "slot", "splat", "spring_shape", "sqrt", "support_of", "table", "takes_share", "tell", "temper", "times",
-    "unscaled", "use_root", "value_of", "weighted",
+    "is_narrow", "is_thin", "is_used", "key_of", "lane_max", "lane_sum", "lanes", "list_features", "list_uses", "log",
+    "loss_if_unset", "mark", "matches", "maxima", "maximum", "minimum", "nearest", "nonzero", "normalise", "offer",
+    "open_entry", "packed", "pick", "power_of_two", "project", "project_with_care", "ratio", "reals", "reopen",
+    "scatter", "seek", "settle", "share", "sin", "size", "slot", "splat", "spring_shape", "sqrt", "sums", "support_of",
+    "table", "takes_share", "tell", "temper", "times", "unscaled", "use_root", "value_of", "weighted", "whole",
 )  # fmt: skip
 
 Member = str | int
@@ -98,13 +98,14 @@ class Output:
 
 @dataclass(frozen=True)
 class Weight:
-    """`order` lists its axes as they are stored."""
+    """`order` lists its axes as they are stored. It may have an axis that `meets` the last of a real input, in `@`."""
 
     name: str
     array: int
     order: Sequence[int]
     domains: Sequence[str | None]
     binds: Sequence[Bind]
+    meets: tuple[int, str] | None = None
     features: str | None = None
     init: float = 0.0
     min: float = -inf

@@ -20,7 +20,8 @@ from andor_runtime.inference.queries import Queries
 from andor_runtime.inference.references import References
 from andor_runtime.inference.threads import Shard
 from andor_runtime.learning.criteria import has_choices
-from andor_runtime.learning.problem import Vector
+from andor_runtime.learning.problem import Moments, Vector
+from andor_runtime.moments import moments
 
 Unreachable = Literal["error", "skip", "nearest"]
 
@@ -61,6 +62,7 @@ class TrainingSet:
         self.kinds = np.repeat(np.arange(len(free), dtype=np.int16), list(map(len, slots)))[order]
         self.options = np.array([(w.decay, w.min, w.max) for w in free] or [(1, -inf, inf)], np.float64)
         self._linear: tuple[float, Vector] | None = None
+        self._moments: list[Moments] | None = None
         self._counts.pop(False, None)
 
     @property
@@ -189,6 +191,11 @@ class TrainingSet:
     def least_losses(self) -> Vector:
         signature = self.queries.engine.signature
         return self.extreme_losses(-1) if signature.has_cost or signature.has_loss else np.zeros(len(self.examples))
+
+    def moments(self) -> list[Moments]:
+        if self._moments is None:
+            self._moments = moments(self.queries.batch, self.store, self.slots, self._weights, self.work)
+        return self._moments
 
     def is_exact(self, w: Vector, temperature: float) -> bool:
         outlines: dict[int, Any] = {}

@@ -9,7 +9,6 @@ from andor_compiler.graph.algebra import ONE, subtract
 from andor_compiler.graph.expressions import Expr, Int, Op, Read, Reduce, Size, Var, is_integer, variables, walk
 from andor_compiler.loops.ir import (
     Apply,
-    Arena,
     Array,
     Assign,
     Buffer,
@@ -23,6 +22,7 @@ from andor_compiler.loops.ir import (
     Value,
     When,
     Width,
+    call,
     merged,
 )
 from andor_compiler.loops.kernels import Kernel
@@ -33,7 +33,6 @@ from andor_compiler.plan.tables import Chart, Leaf
 INDENT = "    "
 _LONGEST_FUNCTION = 120  # Lines. Numba's time grows faster than a function's length.
 _SECOND_COPIES = ("counts", "support", "gradient", "terms", "marginals", "slopes")  # Their buffers are named for them.
-_DATA: dict[str, Arena] = {"input": "inputs", "constant": "constants", "truth": "truth", "table": "values"}
 _EMPTY = {"sum": "0", "min": "inf", "max": "-inf"}
 
 
@@ -73,10 +72,8 @@ class FunctionPrinter(ExpressionPrinter):
                 if name in self._labels:
                     self.known[known] = name
                 return self._need(expr, name, f"size(frame.layout, {self._sizes.index(name)}, {known})")
-            case Read(name=name):
-                array = self._storage.data[name]
-                buffer = Buffer(array, _DATA[array.role])
-                return self.value(Load(buffer, expr.args or (Int(value=0),)))
+            case Read():
+                return self.value(self._storage.entry(expr))
         assert isinstance(expr, Reduce)
         return self._reduction(expr)
 
@@ -144,7 +141,7 @@ class FunctionPrinter(ExpressionPrinter):
                 self.widths[name] = value
                 return Text(name)
             case Apply(function="block" | "slot" as function, args=(buffer, *indices_)):
-                return self.call(function, [self.value(buffer), self.value(Apply("tuple", tuple(indices_)))])
+                return self.call(function, [self.value(buffer), self.value(call("tuple", *indices_))])
             case Apply(function="tuple", args=args):
                 return Text(f"({', '.join(self.value(arg).code for arg in args)}{',' * (len(args) == 1)})")
             case Apply():
@@ -166,10 +163,11 @@ class FunctionPrinter(ExpressionPrinter):
                         yield f"{place.code} += {text.code}"
                     else:
                         yield f"{place.code} = {(self.call(op, [place, text]) if op else text).code}"
-                case When(condition=condition, body=body):
+                case When(condition, body, otherwise):
                     test = self.expr(condition) if isinstance(condition, Op | Reduce) else self.value(condition)
                     yield f"if {test.code}:"
                     yield from self._block(body, self._scope.inner(), depth)
+                    yield from ["else:", *self._block(otherwise, self._scope.inner(), depth)] if otherwise else ()
                 case Loop():
                     if depth == MOST_LOOPS:
                         raise TooDeep(self._quoted[-1])
@@ -181,6 +179,10 @@ class FunctionPrinter(ExpressionPrinter):
         if loop.backwards:
             return f"range({self.number(subtract(loop.stop, 1)).code}, {self.number(subtract(loop.start, 1)).code}, -1)"
         ends = [self.number(loop.start), self.number(loop.stop)]
+        if entry := loop.nonzero:
+            return self.call(
+                "nonzero", [self.value(entry.buffer), self.value(call("tuple", *entry.indices[:-1])), *ends]
+            ).code
         if loop.width:
             return self.call("lanes", [*ends, self.value(loop.width)]).code
         return f"range({ends[0].code}, {ends[1].code}{f', {loop.step}' * (loop.step > 1)})"

@@ -8,7 +8,7 @@ from andor_compiler.emit.literals import lines, listed, made, mapped
 from andor_compiler.emit.trees import TreePrinter
 from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import subtract
-from andor_compiler.graph.expressions import Expr, Read, Size, walk
+from andor_compiler.graph.expressions import Expr, Read, Size, Var, walk
 from andor_compiler.graph.nodes import Cost, Range, descend
 from andor_compiler.loops.ir import Array
 from andor_compiler.loops.pruned import Joins
@@ -18,7 +18,7 @@ from andor_compiler.plan.cost import rule_costs
 from andor_compiler.plan.origins import written
 from andor_compiler.plan.repeats import repeated_outputs
 from andor_compiler.plan.scope import Axis
-from andor_compiler.plan.tables import Access, Field
+from andor_compiler.plan.tables import Access, Field, Linear, Plan, Term, Weights
 from andor_runtime.errors import Diagnostic
 from andor_runtime.signature import INTERFACE
 
@@ -28,6 +28,17 @@ def _binds(axes: Sequence[Range]) -> list[tuple[int, str, int, int]]:
     extents = [Affine.of(subtract(axis.stop, axis.start)) for axis in axes]
     simple = [(k, *form.terms[0], form.constant) for k, form in enumerate(extents) if len(form.terms) == 1]
     return [(k, atom.name, a, b) for k, atom, a, b in simple if isinstance(atom, Size)]
+
+
+def _products(plan: Plan) -> dict[str, tuple[int, str]]:
+    """For weights that are summed against a real input's rows, along which axis, and that input."""
+    reals, found = {it.name for it in plan.setting.program.inputs if it.type == "real"}, {}
+    for term in (term for table in plan.tables if isinstance(table, Linear) for term in table.terms):
+        match term:
+            case Term(Read(name=name, args=(*_, Var() as along)), Access(Weights() as weight, indices)):
+                if name in reals and along in indices and along in (binder.var for binder in term.binders):
+                    found[weight.name] = indices.index(along), name
+    return found
 
 
 def _fault(it: Diagnostic) -> str:
@@ -98,7 +109,7 @@ class SignaturePrinter(TreePrinter):
     ) -> list[str]:
         plan, setting, program = storage.plan, storage.setting, storage.setting.program
         texts = {file: Text(f'"".join({listed(text.splitlines(True))})') for file, text in program.sources.items()}
-        repeated = repeated_outputs(program)
+        repeated, meets = repeated_outputs(program), _products(plan)
 
         def only(array: Array) -> dict[str, str]:
             plans = functions.plans.get(array, {"pruned" if array.role == "listed" else "exact"})
@@ -140,7 +151,7 @@ class SignaturePrinter(TreePrinter):
                 made(
                     "Weight", w.name, storage.buffer(plan.weights[w.name], "weights").array.number,
                     storage.orders[plan.weights[w.name]], [axis.domain for axis in w.axes], _binds(w.axes),
-                    **w.model_dump(exclude={"name", "axes"}, exclude_defaults=True),
+                    meets.get(w.name), **w.model_dump(exclude={"name", "axes"}, exclude_defaults=True),
                 )
                 for w in program.weights
             ),

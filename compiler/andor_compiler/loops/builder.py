@@ -9,7 +9,7 @@ from andor_compiler.graph.derivatives import depends
 from andor_compiler.graph.expressions import Expr, Real, Var, variables
 from andor_compiler.graph.polyhedra import Facts, as_condition, eliminate
 from andor_compiler.loops.contraction import OVERWRITE, Contraction, Contractor
-from andor_compiler.loops.ir import Buffer, Do, Field, Load, Loop, Quote, Statement, Value, call, when
+from andor_compiler.loops.ir import Buffer, Do, Field, Load, Loop, Quote, Statement, Value, call, rewrite_load, when
 from andor_compiler.loops.nests import Space
 from andor_compiler.loops.storage import Storage
 from andor_compiler.loops.transforms import Transformer
@@ -56,6 +56,16 @@ class Builder:
     ) -> list[Statement]:
         space = Space.of(axes, conditions, [], facts, self.storage)
         return space.around(body(space)) if space else []
+
+    def each_used(
+        self, table: Table, conditions: Iterable[Expr], facts: Facts, body: Callable[[Space, Load], list[Statement]]
+    ) -> list[Statement]:
+        """Statements for each entry that has a count, which they are given."""
+        space = Space.of(self.storage.in_order(table), conditions, [], facts, self.storage)
+        if space is None:
+            return []
+        count = rewrite_load(self.storage.load(table.entry, "counts"), space.rewrite)
+        return space.around(body(space, count), nonzero=count)
 
     def fill(self, buffer: Buffer, value: float) -> Statement:
         return Do(call("fill", buffer, Real(value=value)))

@@ -4,9 +4,10 @@ Every pass is made of these. The variables that index the target loop outermost;
 registers, each factor entering at the outermost loop that it can. One variable runs along the lanes.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import cast
 
 from andor_compiler.graph.algebra import FALSE, IMPOSSIBLE, TRUE, negate
 from andor_compiler.graph.expressions import (
@@ -29,6 +30,7 @@ from andor_compiler.loops.ir import (
     Local,
     Statement,
     Value,
+    When,
     Width,
     call,
     map_parts,
@@ -46,19 +48,20 @@ from andor_compiler.plan.scope import Axis
 
 @dataclass(frozen=True)
 class Algebra:
-    """`across` is `plus` over the lanes of a vector. With no `plus`, the target is overwritten. If it
-    `distributes`, a factor may be taken out of a sum."""
+    """`across` is `plus` over the lanes of a vector, and `total` makes a running one in parts. With no `plus`, the
+    target is overwritten. If it `distributes`, a factor may be taken out of a sum."""
 
     plus: str
     times: str
     zero: Expr
     one: Expr
     across: str
+    total: str
     distributes: bool = True
 
 
-SUM_PRODUCT = Algebra("+", "*", Real(value=0), Real(value=1), "lane_sum")
-MAX_PLUS = Algebra("maximum", "+", IMPOSSIBLE, Real(value=0), "lane_max")
+SUM_PRODUCT = Algebra("+", "*", Real(value=0), Real(value=1), "lane_sum", "sums")
+MAX_PLUS = Algebra("maximum", "+", IMPOSSIBLE, Real(value=0), "lane_max", "maxima")
 SCORES = replace(SUM_PRODUCT, distributes=False)  # An infinity times an empty sum would be NaN.
 OVERWRITE = replace(SUM_PRODUCT, plus="")
 _SCALAR_ONLY = {"checked", "finite_loss", "log", "weighted"}
@@ -67,7 +70,8 @@ _SCALAR_ONLY = {"checked", "finite_loss", "log", "weighted"}
 @dataclass(frozen=True)
 class Contraction:
     """Where one of the `guards` holds its value, a term adds nothing, and so may be skipped. What is `known` needs
-    no test. One that may be `tiled` is a plain sum of products of two factors."""
+    no test. One that may be `tiled` is a plain sum of products of two factors. One of those may be the entry of an
+    input that is `thin` in some examples: mostly 0."""
 
     target: Load
     factors: Sequence[Value]
@@ -77,6 +81,7 @@ class Contraction:
     guards: Sequence[tuple[Load, Expr]] = ()
     known: Sequence[Expr] = ()
     tiled: bool = False
+    thin: Load | None = None
 
 
 def _position(indices: Sequence[Expr], lane: str) -> int | None:
@@ -142,24 +147,12 @@ class Contractor:
             else:
                 kept.append(lane)
         kept = _reusing(kept, summed, factors, lane)
-        before, levels = space.levels(kept + summed)
-        is_tiled = it.tiled and summed and not space.solved  # An equation might send two points to one entry.
-        is_tiled = is_tiled and (lane in kept or all(lane in uses(f) for f in factors))
-        outer, inner = levels[: len(kept)], levels[len(kept) :]
-        if is_tiled and lane and width and (tiles := tiled(target, factors, outer, inner, lane, width)):
-            return tested(before, tiles)
-        # Each guard is tested in the outermost loop that can, unless that would be once for each lane.
-        guards: dict[str, list[Value]] = {}
-        for load, nothing in it.guards:
-            names = uses(load := rewrite_load(load, space.rewrite)) & {*space.names}
-            if names and lane not in names:
-                guards.setdefault(max(names, key=(kept + summed).index), []).append(call("!=", load, nothing))
-        nest = _Nest(it.algebra, lane, width, lane in kept, guards)
-        body, value = nest.product(factors, inner)
-        body.append(Assign(target, value, it.algebra.plus))
-        for level in reversed(outer):
-            body = [nest.around(level, body)]
-        return tested(before, body)
+        guards = [(rewrite_load(load, space.rewrite), nothing) for load, nothing in it.guards]
+        nest = _Nest(space, target, factors, it.algebra, lane, width, guards)
+        statements = (it.tiled and nest.in_tiles(kept, summed)) or nest.plain(kept, summed)
+        if it.thin and (scanning := nest.scanning(rewrite_load(it.thin, space.rewrite), kept, summed)):
+            return [When(call("is_thin", it.thin.buffer), scanning, statements)]
+        return statements
 
     @staticmethod
     def _case(it: Contraction, index: Expr, value: Expr, condition: Expr) -> Contraction:
@@ -212,34 +205,88 @@ class Contractor:
 
 @dataclass(frozen=True)
 class _Nest:
+    """The loops of one contraction, for any order of the variables that are `kept` in the target and `summed`."""
+
+    space: Space
+    target: Load
+    factors: Sequence[Value]
     algebra: Algebra
     lane: str | None
     width: Width | None
-    in_target: bool
-    guards: Mapping[str, Sequence[Value]]
+    guards: Sequence[tuple[Load, Expr]]
+    scanned: Load | None = None
 
-    def around(self, level: Level, body: list[Statement]) -> Statement:
-        for guard in self.guards.get(level.name, ()):
-            body = when(guard, body)
-        return level.around(body, self.width if level.name == self.lane else None)
+    def plain(self, kept: Sequence[str], summed: Sequence[str]) -> list[Statement]:
+        order = [*kept, *summed]
+        before, levels = self.space.levels(order)
+        body, value = self._product(self.factors, levels[len(kept) :], order)
+        body.append(Assign(self.target, value, self.algebra.plus))
+        for level in reversed(levels[: len(kept)]):
+            body = [self._around(level, body, order)]
+        return tested(before, body)
 
-    def product(self, factors: Sequence[Value], levels: Sequence[Level]) -> tuple[list[Statement], Value]:
+    def in_tiles(self, kept: Sequence[str], summed: Sequence[str]) -> list[Statement] | None:
+        lane, (before, levels) = self.lane, self.space.levels([*kept, *summed])
+        if not (lane and self.width and summed) or self.space.solved:  # An equation might send two points to one entry.
+            return None
+        if lane not in kept and not all(lane in uses(factor) for factor in self.factors):
+            return None
+        tiles = tiled(self.target, self.factors, levels[: len(kept)], levels[len(kept) :], lane, self.width)
+        return tiles and tested(before, tiles)
+
+    def scanning(self, entry: Load, kept: Sequence[str], summed: Sequence[str]) -> list[Statement] | None:
+        """Loops that visit just the entries of an input that are not 0. Each must multiply a whole vector."""
+        along = entry.indices[-1]
+        if not (isinstance(along, Var) and self.lane in kept and self.lane not in uses(entry)):
+            return None
+        if along.name in summed:
+            summed = sorted(summed, key=along.name.__eq__)
+        else:  # The input's rows go outermost, and nothing is left to sum in registers.
+            ranks = dict.fromkeys(uses(entry), 0) | {along.name: 1, str(self.lane): 3}
+            kept, summed = sorted([*kept, *summed], key=lambda name: ranks.get(name, 2)), []
+        level = next((it for it in self.space.levels([*kept, *summed])[1] if it.name == along.name), None)
+        is_last = level and self._innermost(entry, [*kept, *summed]) == level.name
+        return replace(self, scanned=entry).plain(kept, summed) if level and is_last and level.can_scan(entry) else None
+
+    def _innermost(self, entry: Load, order: Sequence[str]) -> str | None:
+        """The outermost loop that can test an entry; none if that would be once for each lane."""
+        names = uses(entry) & {*order}
+        return None if self.lane in names else max(names, key=order.index, default=None)
+
+    def _around(self, level: Level, body: list[Statement], order: Sequence[str]) -> Statement:
+        for entry, nothing in self.guards:
+            if self._innermost(entry, order) == level.name:
+                test = call("!=", entry, nothing)
+                is_one_row = self.width and level.name == order[-1]
+                body = when(
+                    call("or", call("is_narrow", self.width), test) if self.width and is_one_row else test, body
+                )
+        scanned = self.scanned if self.scanned and self._innermost(self.scanned, order) == level.name else None
+        return level.around(body, self.width if level.name == self.lane else None, scanned)
+
+    def _product(
+        self, factors: Sequence[Value], levels: Sequence[Level], order: Sequence[str]
+    ) -> tuple[list[Statement], Value]:
         """Statements, and then a value, for the sum over the levels of the factors' product."""
-        names = {level.name for level in levels}
-        deeper = [f for f in factors if (uses(f) & names if self.algebra.distributes else names)]
+        algebra, names = self.algebra, {level.name for level in levels}
+        deeper = [f for f in factors if (uses(f) & names if algebra.distributes else names)]
         here = [factor for factor in factors if factor not in deeper]
         here.sort(key=lambda factor: self.lane in uses(factor))  # Scalars multiply first.
         statements: list[Statement] = []
         if levels:
             level, total = levels[0], Local(f"total'local{len(levels)}")
-            body, value = self.product(deeper, levels[1:])
-            is_lane = level.name == self.lane
-            start: Value = self.algebra.zero
-            if self.width and (is_lane or (self.in_target and any(self.lane in uses(f) for f in deeper))):
-                start = call("splat", start, self.width)
+            body, value = self._product(deeper, levels[1:], order)
+            start, end, is_lane = cast(Value, algebra.zero), cast(Value, total), level.name == self.lane
+            if self.width and (
+                is_lane or (self.lane in uses(self.target) and self.lane in set().union(*map(uses, deeper)))
+            ):
+                # A loop over the lanes of a model's labels has too few turns to share out.
+                in_parts = len(levels) == 1 and not (is_lane and self.width.extent)
+                start = call(algebra.total, self.width) if in_parts else call("splat", start, self.width)
+                end = call("whole", total) if in_parts else total
             if is_lane:
-                value = call("active", Var(name=level.name), value, self.algebra.zero)
-            body.append(Assign(total, value, self.algebra.plus))
-            statements = [Assign(total, start), self.around(level, body)]
-            here.append(call(self.algebra.across, total) if is_lane else total)
-        return statements, reduce(lambda a, b: call(self.algebra.times, a, b), here) if here else self.algebra.one
+                value, end = call("active", Var(name=level.name), value, algebra.zero), call(algebra.across, end)
+            body.append(Assign(total, value, algebra.plus))
+            statements = [Assign(total, start), self._around(level, body, order)]
+            here.append(end)
+        return statements, reduce(lambda a, b: call(algebra.times, a, b), here) if here else algebra.one

@@ -82,7 +82,8 @@ class Assign:
 
 @dataclass(frozen=True)
 class Loop:
-    """With a `width`, the variable stands for that many neighbouring values at a time."""
+    """With a `width`, the variable stands for that many neighbouring values at a time. If it is the last index of
+    `nonzero`, it takes only the values at which that entry is not 0."""
 
     name: str
     start: Expr
@@ -91,12 +92,14 @@ class Loop:
     width: Width | None = None
     backwards: bool = False
     step: int = 1
+    nonzero: Load | None = None
 
 
 @dataclass(frozen=True)
 class When:
     condition: Value
     body: Sequence["Statement"]
+    otherwise: Sequence["Statement"] = ()
 
 
 @dataclass(frozen=True)
@@ -129,7 +132,7 @@ def merged(statements: Sequence[Statement]) -> list[Statement]:
     for statement in statements:
         last = done[-1] if done else None
         match last, statement:
-            case When(condition=a, body=first), When(condition=b, body=second) if a == b and not isinstance(a, Apply):
+            case When(a, first, ()), When(b, second, ()) if a == b and not isinstance(a, Apply):
                 done[-1] = When(a, [*first, *second])
             case _:
                 done.append(statement)

@@ -1,6 +1,6 @@
 """The linear part of a plan: scores from weights, and its transpose, gradients from counts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
 from typing import Literal
@@ -13,12 +13,10 @@ from andor_compiler.loops.contraction import SCORES, Algebra, Contraction
 from andor_compiler.loops.ir import (
     FRAME,
     Arena,
-    Assign,
     Buffer,
     Do,
     Field,
     Load,
-    Local,
     Quote,
     Statement,
     Value,
@@ -46,7 +44,9 @@ class LinearPasses(Builder):
     ) -> list[Statement]:
         axes, conditions = [*table.axes, *term.binders], [*table.domain, *term.conditions]
         tiled = bool(term.binders) and len(factors) == 2 and not _is_output(term)
-        return self.lower(Contraction(target, factors, axes, conditions, algebra, tiled=tiled))
+        data = term.coefficient
+        thin = self.storage.entry(data) if tiled and isinstance(data, Read) and not is_window(table) else None
+        return self.lower(Contraction(target, factors, axes, conditions, algebra, tiled=tiled, thin=thin))
 
     def _operand(self, term: Term) -> list[Value]:
         if term.operand is None:
@@ -186,16 +186,6 @@ class LinearPasses(Builder):
             for s in back(t, term, it)
         ]
 
-    def _where_counted(self, table: Linear, body: Callable[[Space, Value], list[Statement]]) -> list[Statement]:
-        """Statements for each entry that has a count, which they are given."""
-        count = Local("count'local")
-
-        def at_entry(entry: Space) -> list[Statement]:
-            counts, own = rewrite(self.storage.load(table.entry, "counts"), entry.rewrite), body(entry, count)
-            return when(call("!=", counts, Real(value=0)), [Assign(count, counts), *own] if own else [])
-
-        return self.each(self.storage.in_order(table), table.domain, self.setting.facts, at_entry)
-
     def _spread(self, table: Linear, term: Term, target: Load, factors: Sequence[Value]) -> list[Statement]:
         """A window is long, and at temperature 0 few of its placements are used."""
 
@@ -205,7 +195,7 @@ class LinearPasses(Builder):
                 Contraction(rewrite_load(target, entry.rewrite), inside, own.binders, own.conditions), entry.inside
             )
 
-        return self._where_counted(table, at_entry)
+        return self.each_used(table, table.domain, self.setting.facts, at_entry)
 
     def _list(self, table: Linear, term: Term, weight: Load) -> list[Statement]:
         def at_entry(entry: Space, count: Value) -> list[Statement]:
@@ -215,6 +205,10 @@ class LinearPasses(Builder):
             if space is None:
                 return []
             slot = call("slot", weight.buffer, *(space.rewrite(entry.rewrite(index)) for index in weight.indices))
-            return space.around([Do(call("credit", FRAME, slot, call("*", count, space.rewrite(own.coefficient))))])
+            factor = space.rewrite(own.coefficient)
+            credit = [Do(call("credit", FRAME, slot, count if factor == ONE else call("*", count, factor)))]
+            return space.around(
+                credit, self.storage.entry(factor) if own.binders and isinstance(factor, Read) else None
+            )
 
-        return self._where_counted(table, at_entry)
+        return self.each_used(table, table.domain, self.setting.facts, at_entry)

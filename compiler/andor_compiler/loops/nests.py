@@ -10,10 +10,10 @@ from functools import lru_cache
 
 from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import apply, conjoin, conjuncts, guard, substitute, transform, unguarded
-from andor_compiler.graph.expressions import Expr, Read, Var, variables
+from andor_compiler.graph.expressions import Expr, Read, Real, Var, variables
 from andor_compiler.graph.hazards import hazards
 from andor_compiler.graph.polyhedra import Facts, as_condition, eliminate, inequalities, strongest
-from andor_compiler.loops.ir import Array, Load, Loop, Statement, Value, Width, expressions, parts, when
+from andor_compiler.loops.ir import Array, Load, Loop, Statement, Value, Width, call, expressions, parts, when
 from andor_compiler.loops.storage import Storage
 from andor_compiler.plan.axes import bounds
 from andor_compiler.plan.scope import Axis, is_fixed
@@ -71,8 +71,14 @@ class Level:
     stop: Expr
     tests: tuple[Expr, ...]
 
-    def around(self, body: Sequence[Statement], width: Width | None = None) -> Loop:
-        return Loop(self.name, self.start, self.stop, tested(self.tests, body), width)
+    def around(self, body: Sequence[Statement], width: Width | None = None, nonzero: Load | None = None) -> Loop:
+        return Loop(self.name, self.start, self.stop, tested(self.tests, body), width, nonzero=nonzero)
+
+    def can_scan(self, entry: Load) -> bool:
+        """Whether this loop runs along the entry's row, and so could find those that are not 0 by vectors."""
+        *row, last = entry.indices
+        is_along = last == Var(name=self.name) and self.name not in variables(*row)
+        return is_along and not self.tests and not entry.buffer.array.integer
 
 
 def tested(tests: Sequence[Expr], body: Sequence[Statement]) -> list[Statement]:
@@ -197,11 +203,13 @@ class Space:
             known = known.adding(own)
         return before, levels
 
-    def around(self, statements: Sequence[Statement]) -> list[Statement]:
-        """Plain loops, in the order of the names."""
+    def around(self, statements: Sequence[Statement], nonzero: Load | None = None) -> list[Statement]:
+        """Plain loops, in the order of the names, over the points at which an entry is `nonzero` if one is given."""
         before, levels = self.levels(self.names)
+        if nonzero and not (levels and levels[-1].can_scan(nonzero)):
+            statements, nonzero = when(call("!=", nonzero, Real(value=0)), statements), None
         for level in reversed(levels):
-            statements = [level.around(statements)] if statements else []
+            statements, nonzero = [level.around(statements, nonzero=nonzero)] if statements else [], None
         return tested(before, statements)
 
 

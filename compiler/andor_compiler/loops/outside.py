@@ -10,11 +10,11 @@ from functools import partial
 from math import inf
 
 from andor_compiler.graph.algebra import IMPOSSIBLE, ZERO, substitute
-from andor_compiler.graph.expressions import Expr, Int, Real, Var, variables
+from andor_compiler.graph.expressions import Expr, Int, Var, variables
 from andor_compiler.loops.builder import Front, has_outputs, has_weights
 from andor_compiler.loops.contraction import MAX_PLUS, OVERWRITE, Contraction
 from andor_compiler.loops.inside import Pass, add_up, multiply_all
-from andor_compiler.loops.ir import Assign, Field, Local, Statement, Value, call, rewrite, rewrite_load, when
+from andor_compiler.loops.ir import Assign, Field, Load, Local, Statement, Value, call, rewrite, when
 from andor_compiler.loops.nests import Space
 from andor_compiler.loops.terms import is_walked
 from andor_compiler.plan.scope import stem
@@ -93,8 +93,7 @@ class Outside(Pass):
     def _choose(self, chart: Chart, front: Front) -> list[Statement]:
         best, choice, score = (Local(f"{name}'local") for name in ("best", "choice", "score"))
 
-        def at_entry(entry: Space) -> list[Statement]:
-            counts = rewrite_load(self.storage.load(chart.entry, "counts"), entry.rewrite)
+        def at_entry(entry: Space, counts: Load) -> list[Statement]:
             search: list[Statement] = [Assign(best, IMPOSSIBLE), Assign(choice, Int(value=-1))]
             credit: list[Statement] = []
             for number, clause in enumerate(chart.clauses):
@@ -120,9 +119,9 @@ class Outside(Pass):
                 ]
                 adds = [Assign(self.storage.load(operand, "counts"), counts, "+") for operand in used]
                 credit += when(call("==", choice, Int(value=number)), adds)
-            return when(call("!=", counts, Real(value=0)), search + credit) if credit else []
+            return search + credit if credit else []
 
-        return self.each(self.storage.in_order(chart), front.conditions(chart), front.facts, at_entry)
+        return self.each_used(chart, front.conditions(chart), front.facts, at_entry)
 
 
 class BestOutside(Pass):

@@ -10,7 +10,7 @@ from functools import reduce
 
 from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import ONE, ZERO, add, apply, multiply
-from andor_compiler.graph.expressions import Expr, Int, Var, variables
+from andor_compiler.graph.expressions import Expr, Int, Read, Var, variables
 from andor_compiler.graph.nodes import Range
 from andor_compiler.loops.ir import Arena, Array, Buffer, Load, Role, Width
 from andor_compiler.plan.scope import Axis, stem, truth_of
@@ -29,6 +29,7 @@ from andor_compiler.plan.tables import (
 )
 from andor_compiler.plan.windows import is_window
 
+_DATA: dict[str, Arena] = {"input": "inputs", "constant": "constants", "truth": "truth", "table": "values"}
 _POINT = Axis("point", ZERO, ONE)  # The one axis of an array that has none.
 
 
@@ -169,6 +170,10 @@ class Storage:
         buffer = self.buffer(access.table, arena)
         indices = [access.indices[k] for k in self.orders[access.table]]
         return Load(buffer, tuple(indices) or (ZERO,))
+
+    def entry(self, read: Read) -> Load:
+        array = self.data[read.name]
+        return Load(Buffer(array, _DATA[array.role]), read.args or (ZERO,))
 
     def scale(self, access: Access) -> Load:
         """The exponent of the block that holds an entry."""

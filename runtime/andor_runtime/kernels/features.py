@@ -17,6 +17,7 @@ from andor_runtime.kernels.primitives import (
     flat,
     halves,
     lanes,
+    nonzero,
     shorts,
     splat,
     weighted,
@@ -174,10 +175,9 @@ def list_features(frame: Any, table: Any, features: int, weight: int, width: Any
     counts = flat(table)
     count, length, ends, slots, values = _list(frame, counts, features, weight, WHOLE)
     for row in range(count):
-        for column in range(length):
-            own = counts[row * length + column]
-            for j in range(ends[row], ends[row + 1] if own != 0 else 0):
-                credit(frame, frame.weights + 8 * (slots[j] + column), own * _value(values, j))
+        for at in nonzero(counts, (), row * length, (row + 1) * length):
+            for j in range(ends[row], ends[row + 1]):
+                credit(frame, frame.weights + 8 * (slots[j] + at - row * length), counts[at] * _value(values, j))
     count, length, ends, slots, values = _list(frame, counts, features, weight, SINGLE)
     columns = _columns(frame, weight)
     for row in range(count):

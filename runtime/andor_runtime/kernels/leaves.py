@@ -7,6 +7,7 @@ from andor_runtime.kernels.frame import NO_BLAME, Status
 from andor_runtime.kernels.jit import helper
 from andor_runtime.kernels.primitives import (
     Width,
+    absolute,
     active,
     any_below,
     block,
@@ -19,7 +20,9 @@ from andor_runtime.kernels.primitives import (
     splat,
 )
 
-WIDTH = Width(16)
+_LANES, _SAMPLES = 16, 4
+WIDTH = Width(_LANES)
+_THIN = 0.4  # Of the entries.
 
 
 @helper
@@ -33,6 +36,16 @@ def temper(frame: Any, leaf: Any) -> None:
             scores[k] = if_below(-inf, score, score * scale, score)
     if any_below(sound, 1.0):
         frame.status = Status.SUSPECT.value
+
+
+@helper
+def is_thin(data: Any) -> bool:
+    """Whether so few of an input's entries seem to differ from 0 that a product had better look for those."""
+    count, found = extent(flat(data), 0), splat(0.0, WIDTH)
+    for sample in range(_SAMPLES):
+        for k in lanes(sample * count // _SAMPLES, min(count, sample * count // _SAMPLES + _LANES), WIDTH):
+            found += active(k, if_below(0.0, absolute(flat(data)[k]), 1.0, 0.0), 0.0)
+    return bool(count >= _SAMPLES * _LANES and lane_sum(found) < _THIN * _SAMPLES * _LANES)
 
 
 @helper

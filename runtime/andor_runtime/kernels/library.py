@@ -3,7 +3,7 @@
 
 from andor_runtime.kernels.features import credit, list_features, mark, project, project_with_care, scatter
 from andor_runtime.kernels.jit import helper
-from andor_runtime.kernels.leaves import checked, deduct, enlist, exclude, settle, temper
+from andor_runtime.kernels.leaves import checked, deduct, enlist, exclude, is_thin, settle, temper
 from andor_runtime.kernels.outputs import allows, finite_loss, loss_if_unset
 from andor_runtime.kernels.primitives import *
 from andor_runtime.kernels.records import (

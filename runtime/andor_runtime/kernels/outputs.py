@@ -5,7 +5,7 @@ from typing import Any
 
 from andor_runtime.kernels.frame import ANY_LENGTH, OFFSETS, OUTPUT_COUNT, SHAPES_AT, UNKNOWN_CODE, UNSET_CODE, Status
 from andor_runtime.kernels.jit import helper
-from andor_runtime.kernels.primitives import Width, address, doubles, fill, halves, lanes, minimum
+from andor_runtime.kernels.primitives import Width, address, doubles, fill, halves, lanes, minimum, nonzero
 
 _WIDTH = Width(8)
 _TOLERANCE = 1e-6  # Of the expected number of times that a cell is set.
@@ -116,11 +116,9 @@ def decode(frame: Any) -> None:
         start, cells, values, _ = _output(frame, number)
         codes = halves(frame.decoded + 4 * first, cells)
         for cell in range(cells):
-            uses, position = 0.0, 0.0
-            for value in range(values):
-                uses += counts[start + cell * values + value]
-                position += counts[start + cell * values + value] * value
-            codes[cell] = int(position) if uses else UNSET_CODE
+            uses, at, codes[cell] = 0.0, start + cell * values, UNSET_CODE
+            for k in nonzero(counts, (), at, at + values):
+                uses, codes[cell] = uses + counts[k], k - at
             if uses > 1:
                 frame.status = Status.SET_TWICE.value
         first += cells

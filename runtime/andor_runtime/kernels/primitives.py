@@ -25,6 +25,7 @@ from andor_runtime.kernels.functions import (
     times,
     weighted,
 )
+from andor_runtime.kernels.scans import nonzero
 from andor_runtime.kernels.tables import (
     address,
     block,
@@ -45,12 +46,13 @@ from andor_runtime.kernels.tables import (
     table,
     words,
 )
-from andor_runtime.kernels.vectors import Width, active, any_below, lane_max, lane_sum, lanes, splat
+from andor_runtime.kernels.totals import maxima, sums, whole
+from andor_runtime.kernels.vectors import Width, active, any_below, is_narrow, lane_max, lane_sum, lanes, splat
 
 __all__ = [
     "Width", "absolute", "active", "address", "any_below", "block", "codes", "cos", "doubles", "exp", "exp2",
     "exponent", "exponential", "extent", "fill", "flat", "floor", "halves", "if_below", "integers", "inverse_power",
-    "invoke", "lane_max", "lane_sum", "lanes", "log", "logarithm", "matches", "maximum", "minimum", "nearest", "packed",
-    "pick", "power_of_two", "prefetch", "ratio", "reals", "share", "shorts", "sin", "size", "slot", "splat", "sqrt",
-    "table", "times", "weighted", "words",
+    "invoke", "is_narrow", "lane_max", "lane_sum", "lanes", "log", "logarithm", "matches", "maxima", "maximum",
+    "minimum", "nearest", "nonzero", "packed", "pick", "power_of_two", "prefetch", "ratio", "reals", "share", "shorts",
+    "sin", "size", "slot", "splat", "sqrt", "sums", "table", "times", "weighted", "whole", "words",
 ]  # fmt: skip

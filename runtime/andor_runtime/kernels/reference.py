@@ -9,7 +9,7 @@ from typing import Any
 from andor_runtime.kernels.features import credit
 from andor_runtime.kernels.frame import ANY_LENGTH
 from andor_runtime.kernels.jit import helper
-from andor_runtime.kernels.primitives import address, doubles, extent, flat, halves, slot, words
+from andor_runtime.kernels.primitives import address, doubles, extent, flat, halves, nonzero, slot, words
 
 # `frame.reference` has the addresses of these arrays. Example i uses the entries `ENDS[i]` to `ENDS[i + 1]` of `SLOTS`,
 # each so many `TIMES`, and the `REST` of its score has no weight in it.
@@ -20,10 +20,9 @@ ENDS, SLOTS, TIMES, REST = range(4)
 def list_uses(frame: Any, leaf: Any, counts: Any) -> None:
     """Lists the positions of the entries that have a count, and takes their scores from the result."""
     scores, uses = flat(leaf), flat(counts)
-    for k in range(extent(uses, 0)):
-        if uses[k] != 0:
-            credit(frame, frame.weights + slot(uses, (k,)) - frame.counts, uses[k])
-            frame.result -= uses[k] * scores[k]
+    for k in nonzero(uses, (), 0, extent(uses, 0)):
+        credit(frame, frame.weights + slot(uses, (k,)) - frame.counts, uses[k])
+        frame.result -= uses[k] * scores[k]
 
 
 @helper

@@ -168,6 +168,14 @@ def _key(it: Table, key: Any) -> tuple[Any, Any]:
     return types.BaseTuple.from_types(kinds) if it.ndim > 1 else kinds[0], picked
 
 
+def load_pieces(builder: Any, kind: str, vector: Vector, addresses: Sequence[Any], left: Any) -> list[Any]:
+    if kind != "exact":
+        return [builder.load(own, align=8) for own in addresses]
+    name, zeros = f"masked.load.v{vector.piece.count}f64.p0", constant(vector.piece, 0)
+    masked = zip(addresses, busy(builder, left, vector), strict=True)
+    return [call_llvm(builder, name, vector.piece, own, INT32(8), mask, zeros) for own, mask in masked]
+
+
 def _get(it: Any, key: Any) -> Any:
     if not isinstance(it, Table):
         return None
@@ -177,13 +185,7 @@ def _get(it: Any, key: Any) -> Any:
         at, _, left = _entry(builder, it, key, value, index)
         if left is None:
             return context.cast(builder, builder.load(at), it.element, picked)
-        if it.kind != "exact":
-            return cgutils.pack_array(builder, [builder.load(own, align=8) for own in at])
-        name, zeros = f"masked.load.v{picked.piece.count}f64.p0", constant(picked.piece, 0)
-        masked = zip(at, busy(builder, left, picked), strict=True)
-        return cgutils.pack_array(
-            builder, [call_llvm(builder, name, picked.piece, own, INT32(8), mask, zeros) for own, mask in masked]
-        )
+        return cgutils.pack_array(builder, load_pieces(builder, it.kind, picked, at, left))
 
     return picked(it, key), emit
 

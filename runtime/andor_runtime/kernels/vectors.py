@@ -124,6 +124,8 @@ define(operator.sub, _shifted("sub"), [[Lanes, types.int64]])
 def lanewise(build: Any, args: Any) -> Any:
     """The definition of a function on doubles or vectors, in any mix, that `build` emits for one type."""
     vector = next((arg for arg in args if isinstance(arg, Vector)), None)
+    if not all(isinstance(arg, Vector | types.Number | types.Boolean) for arg in args):
+        return None
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         if vector is None:
@@ -160,6 +162,12 @@ def splat(value: Any, width: Any) -> Any:
     """A vector with the value in every lane."""
     vector = Vector(width.lanes)
     return vector(types.float64, width), lambda _, builder, x, __: cgutils.pack_array(builder, vector.split(builder, x))
+
+
+@primitive
+def is_narrow(width: Any) -> Any:
+    """Whether a row of this width takes less time than a test to skip it."""
+    return types.boolean(width), lambda context, *_: context.get_constant(types.boolean, width.lanes <= 16)
 
 
 @primitive

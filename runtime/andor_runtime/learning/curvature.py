@@ -42,6 +42,14 @@ class Curvature:
         self._products[1, slot, :count] = self._products[1, :count, slot]
         self._products[:, slot, slot] = 1, length / along
 
+    def rescale(self, factors: Vector) -> None:
+        """For coordinates that are the old ones times these factors."""
+        count = len(self._order)
+        steps, changes = self._vectors[:count].swapaxes(0, 1)
+        steps *= factors
+        changes /= factors
+        self._products[1, :count, :count] = changes @ changes.T
+
     def direction(self, gradient: Vector) -> Vector:
         """-H g."""
         if not self._order:

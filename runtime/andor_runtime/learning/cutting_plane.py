@@ -2,6 +2,7 @@
 
 Where a term's planes are derivations, they are cached, and a cut is made from the cache for as long as that cuts
 deep enough. Cuts are taken between the best weights and those that the cuts so far imply, which stops the zigzag.
+A risk with very many kinks, as in ranking, is as good as smooth; so at first L-BFGS chooses where to cut.
 """
 
 from collections.abc import Iterator
@@ -13,10 +14,11 @@ import numpy as np
 
 from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.learning.dual import Dual, DualSolver
+from andor_runtime.learning.lbfgs import LBFGS
 from andor_runtime.learning.mining import SLACK, mine
-from andor_runtime.learning.objective import Objective
+from andor_runtime.learning.objective import Objective, Risk
 from andor_runtime.learning.planes import Bundles, Planes, add_plane, height, measure
-from andor_runtime.learning.problem import Arrays, Progress, Vector
+from andor_runtime.learning.problem import Arrays, Problem, Progress, Vector
 from andor_runtime.learning.terms import Compiled, tangent
 
 _CACHED = 10  # Planes for each term.
@@ -24,7 +26,10 @@ _TOWARDS_IMPLIED = 0.2
 _DEEP_ENOUGH = 0.3  # Of the gap, for a cut from the cache.
 _MOST_FROM_CACHE = 50  # Between passes.
 _MOST_IDLE = 30  # Solutions in which a cut has no share, before it is dropped.
+_PATIENCE, _BRISK = 8, 0.7  # Passes of L-BFGS, and the most of the gap that they may leave.
 _RIDGE = 1e-13  # Of the greatest curvature: cuts may outnumber the weights.
+
+Cut = tuple[Vector, float, Vector]  # A point, and the risk's value and slope there.
 
 
 @helper
@@ -155,6 +160,26 @@ class _Cuts:
 
 
 @dataclass(frozen=True)
+class _Noted(Risk):
+    problem: Problem
+    risk: Risk
+    met: list[Cut]
+    is_convex = True
+
+    def __call__(self, w: Vector) -> tuple[float, Vector]:
+        self.met.append((w, *self.risk(w)))
+        return self.met[-1][1:]
+
+
+def _descent(objective: Objective, w: Vector) -> Iterator[Cut]:
+    """The cuts at the points that L-BFGS tries."""
+    risk = _Noted(objective.problem, objective.risk, [])
+    for _ in LBFGS(tolerance=0).descend(replace(objective, risk=risk), w):
+        yield from ((at, objective.C * value, objective.C * slope) for at, value, slope in risk.met)
+        risk.met.clear()
+
+
+@dataclass(frozen=True)
 class CuttingPlane(DualSolver):
     """Unless it is `cached`, every cut takes a pass, which threads or a cluster can share."""
 
@@ -193,8 +218,10 @@ class CuttingPlane(DualSolver):
 
         # The centre is the best point for the objective with its proximal term, which the cuts are aimed at.
         centre, at, gap = (w, dual.best.objective), w, inf
+        is_rounded = not (risk.has_sparse_terms or dual.is_proximal or "cuts" in objective.resumed)
+        descent, gaps = _descent(objective, w) if is_rounded else iter(()), [inf] * _PATIENCE
         for _ in range(self.max_passes):
-            value, slope = cut(at, True)
+            at, value, slope = next(descent, None) or (at, *cut(at, True))
             reached = objective.penalty(at) + value
             dual.offer(at, reached)
             centre = min(centre, (at, reached), key=lambda point: point[1] + dual.proximal(point[0]))
@@ -216,6 +243,8 @@ class CuttingPlane(DualSolver):
                 at = centre[0] + _TOWARDS_IMPLIED * (cuts.w - centre[0])
                 if not is_solved:  # More cuts would only make it harder.
                     break
+            gaps.append(gap)
+            descent = descent if gap < _BRISK * gaps[-1 - _PATIENCE] else iter(())
             progress = dual.report(cuts.w, cuts.mixture, centre)
             yield replace(progress, state=cuts.saved)
             if progress.converged:

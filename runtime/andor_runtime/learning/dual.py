@@ -80,7 +80,7 @@ class Dual:
         self._objective, self._gap, self._slots = objective, gap, slots
         table, kinds = objective.regularizer.table(objective.problem), np.zeros(size, np.int16)
         kinds[slots] = objective.problem.kinds
-        curvature = table[:, 1] * (table[:, 2] == 2)
+        curvature = objective.regularizer.curvatures(objective.problem)
         stiffness = np.where(curvature > 0, 0, _STIFFNESS)
         plain = bool(len(table) and (table == [0, curvature[0], 2, -inf, inf]).all() and curvature[0])
         self.implied = Implied(np.zeros(size), kinds, table, stiffness, 1 / (curvature + stiffness), plain)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,13 @@ from andor_runtime.kernels.driver import Oracle
 
 Vector = NDArray[np.float64]
 Arrays = Mapping[str, NDArray[Any]]
+
+
+class Moments(NamedTuple):
+    """Each of the `rows` has the positions in `w` of weights that multiply an input's row x. `matrix` is Σ x xᵀ."""
+
+    rows: NDArray[np.intp]
+    matrix: Vector
 
 
 class Keeper(Protocol):
@@ -70,6 +77,9 @@ class Problem(Protocol):
 
     def least_losses(self) -> Vector:
         """For each example, a number that no derivation's loss is below."""
+
+    def moments(self) -> list[Moments]:
+        """For those weights for which they are quick to find."""
 
     def is_exact(self, w: Vector, temperature: float) -> bool:
         """Whether S over all derivations would be found exactly for every example."""

@@ -32,6 +32,11 @@ class Regularizer:
         (l1, power, p), (decay, low, high) = self.parts, problem.options.T
         return np.stack([l1 * decay, power * decay, np.full_like(decay, p), low, high], axis=1)
 
+    def curvatures(self, problem: Problem) -> Vector:
+        """For each kind of weight, a second derivative that R has at least, everywhere."""
+        _, power, p = self.parts
+        return problem.options[:, 0] * power * (p == 2)
+
 
 @dataclass(frozen=True)
 class L2(Regularizer):
