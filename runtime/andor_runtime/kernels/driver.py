@@ -20,11 +20,22 @@ from andor_runtime.kernels.frame import (
     Status,
 )
 from andor_runtime.kernels.jit import entry, helper
-from andor_runtime.kernels.primitives import invoke
+from andor_runtime.kernels.primitives import doubles, invoke, prefetch
+
+_AHEAD = 16  # Cache lines of the next example's inputs. A short example would else spend most of its time waiting.
+
+
+@helper
+def fetch(start: int, lines: int) -> None:
+    """Starts to bring memory into the cache. The address need not be valid."""
+    for line in range(lines):
+        prefetch(doubles(start, 0), 8 * line)
 
 
 @helper
 def _run(frames: Any, steps: Any, rows: Any, bases: Any, i: int, weight: float, fresh: bool) -> int:
+    for column in range(INPUTS, rows.shape[1]):
+        fetch(rows[i + 1, column], _AHEAD * (rows[i + 1, column] != 0))
     for k in range(len(frames)):
         frame, cells = frames[k], 4 * rows[i, FIRST_CELL]
         frame.layout, frame.inputs = rows[i, LAYOUT], rows.ctypes.data + 8 * (i * rows.shape[1] + INPUTS)

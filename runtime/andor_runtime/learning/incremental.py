@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from andor_runtime.kernels.jit import entry
+from andor_runtime.learning.blocks import Blocks
 from andor_runtime.learning.criteria import Difference
 from andor_runtime.learning.dual import Dual
-from andor_runtime.learning.frank_wolfe import Blocks, FrankWolfe
+from andor_runtime.learning.frank_wolfe import FrankWolfe
 from andor_runtime.learning.mining import SLACK, is_known, mine
 from andor_runtime.learning.objective import Objective, Risk
 from andor_runtime.learning.pairs import Integers
@@ -75,7 +76,8 @@ class _Play:
 
     def __init__(self, options: "Incremental", objective: Objective, terms: Terms, random: np.random.Generator) -> None:
         self._options, self._objective, self._terms, self._random = options, objective, terms, random
-        self.blocks, self._is_hidden = Blocks(options, objective, terms, _LEAST_PASS), ~terms.anchors.known
+        self.blocks = Blocks(objective, terms, options.planes, options.memory, _LEAST_PASS)
+        self._is_hidden = ~terms.anchors.known
         order, hidden = random.permutation(len(terms.factors)), int(self._is_hidden.sum())
         self._order = order[np.argsort(~self._is_hidden[order], kind="stable")]
         self.has_hidden = hidden > 0
@@ -113,8 +115,8 @@ class _Play:
         return self._objective.penalty(w) + float(self.blocks.factors @ self._values)
 
     def solve(self, dual: Dual, gap: float, passes: float = _WORK_AFTER_PASS) -> tuple[Vector, float]:
-        self._terms.problem.load(dual.weights())
-        return self.blocks.solve(self._random.permutation(self.examples), dual, _SHARE_LEFT * gap, passes)
+        self.blocks.load(dual)
+        return self.blocks.solve(self._random.permutation(self.examples), dual, _SHARE_LEFT * gap, passes)[:2]
 
     def scout(self, w: Vector, dual: Dual, gap: float) -> Vector:
         """Mines the examples with no hidden choices a few at a time, each time at the weights `w` that the planes so

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from andor_runtime.errors import in_units
+from andor_runtime.kernels.driver import fetch
 from andor_runtime.kernels.jit import entry, helper
-from andor_runtime.kernels.primitives import doubles, prefetch
 from andor_runtime.learning.pairs import Integers
 from andor_runtime.learning.problem import Arrays, Vector
 from andor_runtime.learning.terms import CANCELLED, Plane, dot
@@ -19,20 +19,35 @@ _PLANE = np.dtype(
 _USED, _NEEDED = range(2)
 MEMORY = 2**31  # Bytes, by default.
 _ENTRY_BYTES = 12
-_FETCHED = 512  # Bytes.
+_FIRST_ROOM = 256  # Entries for each term. What is never touched costs nothing.
 # Shares of the room. New planes stop at the first, as merging needs the rest. Thinning starts at the second.
 _FULL, _CROWDED, _THINNED = 7 / 8, 3 / 4, 5 / 8
 
 
 class Planes(NamedTuple):
     """Term `t` has the first `counts[t]` planes of `of[t]`, whose slopes are runs of `slots` and `values`. The
-    shares of a term's planes add up to 1, and a plane's height is its value when it was last measured."""
+    shares of a term's planes add up to 1, and a plane's height is its value when it was last measured.
+    `distances[pair_of(a, b), t]` is the squared distance between two slopes, or 0 if that is not known."""
 
     counts: Integers
     of: NDArray[Any]
     slots: NDArray[np.int32]
     values: Vector
     room: Integers
+    distances: Vector
+    moved: Vector  # A zero for each of a term's planes.
+
+
+@helper
+def pair_of(a: int, b: int) -> int:
+    return max(a, b) * (max(a, b) - 1) // 2 + min(a, b)
+
+
+@helper
+def _forget(planes: Planes, term: int, a: int) -> None:
+    for b in range(planes.counts[term]):
+        if b != a:
+            planes.distances[pair_of(a, b), term] = 0.0
 
 
 @helper
@@ -53,21 +68,15 @@ def measure(planes: Planes, term: int, w: Any) -> int:
 
 
 @helper
-def _fetch(start: int, length: int) -> None:
-    """The first bytes at an address. The processor foresees the rest by itself."""
-    for k in range(0, min(length, _FETCHED) // 8 + 1, 8):
-        prefetch(doubles(start, 0), k)
-
-
-@helper
 def foresee(planes: Planes, soon: int, later: int) -> None:
-    """Terms come in a random order, and each would wait for memory twice: for its planes, and for their slopes."""
-    _fetch(planes.of[later].ctypes.data, 4 * planes.of.itemsize)
-    _fetch(planes.counts.ctypes.data + 8 * later, 0)
+    """Terms come in a random order, and each would wait for memory twice: for its planes, and for their slopes. The
+    processor foresees the rest of a long slope by itself."""
+    fetch(planes.of[later].ctypes.data, 3)
+    fetch(planes.counts.ctypes.data + 8 * later, 1)
     for j in range(planes.counts[soon]):
-        own = planes.of[soon, j]
-        _fetch(planes.slots.ctypes.data + 4 * own.start, 4 * (own.stop - own.start))
-        _fetch(planes.values.ctypes.data + 8 * own.start, 8 * (own.stop - own.start))
+        fetch(planes.distances[j].ctypes.data + 8 * soon, 1)
+        fetch(planes.slots.ctypes.data + 4 * planes.of[soon, j].start, 4)
+        fetch(planes.values.ctypes.data + 8 * planes.of[soon, j].start, 7)
 
 
 @helper
@@ -75,6 +84,9 @@ def remove_plane(planes: Planes, term: int, j: int) -> None:
     planes.counts[term] -= 1
     own, last = planes.of[term, j], planes.of[term, planes.counts[term]]
     own.start, own.stop, own.offset, own.share, own.height = last.start, last.stop, last.offset, last.share, last.height
+    for b in range(planes.counts[term] if j < planes.counts[term] else 0):
+        if b != j:
+            planes.distances[pair_of(j, b), term] = planes.distances[pair_of(planes.counts[term], b), term]
 
 
 @helper
@@ -91,6 +103,13 @@ def least(planes: Planes, term: int, but: int) -> int:
         if is_less and j != but and _length(own[j]):
             found = j
     return found
+
+
+@helper
+def _copy(planes: Planes, at: int, slots: Any, values: Any, start: int, count: int) -> None:
+    for k in range(count):
+        to, origin = np.uintp(at + k), np.uintp(start + k)  # A signed index would be tested for wrapping round.
+        planes.slots[to], planes.values[to] = slots[origin], values[origin]
 
 
 @helper
@@ -117,6 +136,7 @@ def _merge(planes: Planes, term: int, a: int, b: int, sums: Any) -> None:
     for j in (a, b):
         _append_sums(planes, planes.slots, own[j].start, own[j].stop, sums)
     own[a].start, own[a].stop, own[a].offset, own[a].share = start, planes.room[_USED], offset, share
+    _forget(planes, term, a)
 
 
 @helper
@@ -156,10 +176,10 @@ def add_plane(planes: Planes, term: int, plane: Plane, count: int, value: float)
         planes.room[_NEEDED] = max(count, 1)
         return False
     new, at = own[planes.counts[term]], planes.room[_USED]
-    for k in range(count):
-        planes.slots[at + k], planes.values[at + k] = plane.slots[k], plane.values[k]
+    _copy(planes, at, plane.slots, plane.values, 0, count)
     new.start, new.stop, new.share, new.height = at, at + count, 0.0, value
     new.offset = value - dot(plane.slots, plane.values, 0, count, plane.w)
+    _forget(planes, term, planes.counts[term])
     planes.counts[term] += 1
     planes.room[_USED] += count
     return True
@@ -191,6 +211,7 @@ def move_planes(
             _append_sums(planes, planes.slots, own[j].start, own[j].stop, sums)
             _append_sums(planes, plane.slots, 0, count, sums)
             own[j].start, own[j].stop = start, planes.room[_USED]
+            _forget(planes, term, j)
     return True
 
 
@@ -213,8 +234,7 @@ def _compact(planes: Planes, terms: Any, numbers: Any) -> None:
     for k in range(len(terms)):
         own = planes.of[terms[k], numbers[k]]
         start, length = own.start, _length(own)
-        for j in range(length if start != at else 0):
-            planes.slots[at + j], planes.values[at + j] = planes.slots[start + j], planes.values[start + j]
+        _copy(planes, at, planes.slots, planes.values, start, length if start != at else 0)
         own.start, own.stop, at = at, at + length, at + length
     planes.room[_USED] = at
 
@@ -228,10 +248,14 @@ class Bundles:
         each["offset"][:, 0], each["height"][:, 0], each["share"][:, 0] = floors, floors, 1
         self._memory, self._sums, self._is_over = memory, sums, False
         self._most_room = int(min(memory, 2**62) // _ENTRY_BYTES)
-        room = min(1 << 16, self._most_room)
-        self.planes = Planes(
-            np.ones(len(floors), np.int64), each, np.empty(room, np.int32), np.empty(room), np.zeros(2, np.int64)
-        )
+        room = min(_FIRST_ROOM * (len(floors) + _FIRST_ROOM), self._most_room)
+        entries = np.empty(room, np.int32), np.empty(room), np.zeros(2, np.int64)
+        distances = np.zeros((most * (most - 1) // 2, len(floors)))  # Rows that no term reaches take no memory.
+        self.planes = Planes(np.ones(len(floors), np.int64), each, *entries, distances, np.zeros(most))
+
+    def forget_distances(self) -> None:
+        most = self.planes.counts.max(initial=1)
+        self.planes.distances[: most * (most - 1) // 2] = 0
 
     def saved(self) -> dict[str, NDArray[Any]]:
         """The planes, in the order of their terms."""
