@@ -16,8 +16,10 @@ def _second_moments(column: Column, length: int, sample_weights: Floats) -> Floa
     taken = np.linspace(0, len(rows) - 1, min(len(rows), _ROWS * max(length, _ALWAYS))).astype(np.intp)
     examples = np.searchsorted(column.starts, taken * length, side="right") - 1
     sample = rows[taken]
-    sample[sample == -np.inf] = 0
-    sample *= (np.sqrt(sample_weights[examples] / sample_weights.max()) / (np.abs(sample).max() or 1))[:, None]
+    if sample.min() == -np.inf:
+        sample[sample == -np.inf] = 0
+    largest = max(-sample.min(), sample.max()) or 1  # Squares must not overflow.
+    sample *= (np.sqrt(sample_weights[examples] / sample_weights.max()) / largest)[:, None]
     matrix: Floats = sample.T @ sample
     return matrix
 

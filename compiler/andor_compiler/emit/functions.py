@@ -23,9 +23,9 @@ from andor_compiler.loops.ir import (
     When,
     Width,
     call,
-    merged,
 )
 from andor_compiler.loops.kernels import Kernel
+from andor_compiler.loops.peephole import tidied
 from andor_compiler.loops.storage import Storage
 from andor_compiler.plan.scope import MOST_LOOPS
 from andor_compiler.plan.tables import Chart, Leaf
@@ -202,7 +202,7 @@ class FunctionPrinter(ExpressionPrinter):
         functions: dict[str, list[str]] = {}
         lines: list[str] = []
         summing = False  # Whether a local is live, which a new function would not see.
-        body, self._kernel_plans = merged(kernel.body), kernel.plans
+        body, self._kernel_plans = tidied(kernel.body), kernel.plans
         for i, statement in enumerate(body):
             if not lines:
                 self._scope, self._needs, self._quoted = self._module.inner(), {}, []

@@ -1,7 +1,7 @@
 """The loop IR: five kinds of statement over arrays, scalars and vectors."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from andor_compiler.graph.expressions import Expr, variables
@@ -124,19 +124,6 @@ def call(function: str, *args: Value) -> Apply:
 
 def when(condition: Value, body: Sequence[Statement]) -> list[Statement]:
     return [When(condition, body)] if any(not isinstance(s, Quote) for s in body) else []
-
-
-def merged(statements: Sequence[Statement]) -> list[Statement]:
-    """Joins neighbours that test the same thing, if no statement can change it."""
-    done: list[Statement] = []
-    for statement in statements:
-        last = done[-1] if done else None
-        match last, statement:
-            case When(a, first, ()), When(b, second, ()) if a == b and not isinstance(a, Apply):
-                done[-1] = When(a, [*first, *second])
-            case _:
-                done.append(statement)
-    return [replace(s, body=merged(s.body)) if isinstance(s, When | Loop) else s for s in done]
 
 
 def parts(value: Value) -> Iterator["Expr | Load"]:

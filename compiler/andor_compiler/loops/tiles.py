@@ -40,6 +40,14 @@ def _free(target: Load, kept: Sequence[Level], summed: Sequence[Level], lane: st
     return [level for level in kept if level.name in alone - {lane}.union(*bounding) and not level.tests]
 
 
+def _by_panels(kept: Sequence[Level], lane: str) -> Sequence[Level]:
+    """A tile reads far more of the factor that lies along the lanes than of the other. With that loop outermost, the
+    same panel of it serves every tile from the cache."""
+    last = kept[-1]
+    is_free = last.name == lane and not variables(last.start, last.stop, *last.tests)
+    return [last, *kept[:-1]] if is_free and not last.tests else kept
+
+
 def tiled(
     target: Load, factors: Sequence[Value], kept: Sequence[Level], summed: Sequence[Level], lane: str, width: Width
 ) -> list[Statement] | None:
@@ -78,7 +86,7 @@ def tiled(
     for level in reversed(summed):
         body = [level.around(body, width if level.name == lane else None)]
     body = [*opening, *body, *sums, *closing]
-    for level in reversed(kept):
+    for level in reversed(_by_panels(kept, lane)):
         wide, step = width if level.name == lane else None, steps.get(level.name, 1)
         body = [Loop(level.name, level.start, level.stop, tested(level.tests, body), wide, step=step)]
     return body

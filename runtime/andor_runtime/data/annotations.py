@@ -79,6 +79,8 @@ def _read_plain(annotations: Sequence[Any], batch: Batch) -> Annotations | None:
 
 def read_annotations(annotations: Sequence[Any], batch: Batch, lenient: bool = False) -> Annotations:
     """If `lenient`, a value outside its domain is no error: it is one that no prediction matches."""
+    if not batch.bindings.signature.outputs and all(it is None for it in annotations):
+        return Annotations(np.zeros(0, np.int32), np.zeros(0, np.int32))
     if plain := _read_plain(annotations, batch):
         return plain
     codes, allowed, bindings = list[int](), Sets(lenient), batch.bindings

@@ -62,6 +62,15 @@ def _layout(columns: Sequence[Column], i: int, extremes: dict[str, int], binding
     return Layout(signature, sizes)
 
 
+def _kinds(traits: Sequence[list[Any]], count: int) -> tuple[Iterable[Hashable], list[int]]:
+    """The distinct combinations of the examples' traits, and which of them each example has."""
+    if count and all(own.count(own[0]) == count for own in traits):
+        return [tuple(own[0] for own in traits)], [0] * count
+    keys = list(zip(*traits, strict=True))
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+    return numbers, list(map(numbers.__getitem__, keys))
+
+
 class Batch:
     """Example `i` has `layouts[kinds[i]]`. `known` remembers layouts from one batch to the next."""
 
@@ -77,12 +86,10 @@ class Batch:
         self.is_probed = False  # For cells that are set twice.
         self.beams: Mapping[int, Any] | None = None  # Of the charts, by array, if some layouts are pruned.
         extremes = _extremes(columns, bindings)
-        keys = list(zip(*(c.shapes for c in columns), *extremes.values(), strict=True)) if columns else [()] * count
-        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-        self.kinds = list(map(numbers.__getitem__, keys))
+        keys, self.kinds = _kinds([*(column.shapes for column in columns), *extremes.values()], count)
         self.layouts: list[Layout] = []
         first = 0
-        for number, key in enumerate(numbers):
+        for number, key in enumerate(keys):
             layout = known.get(key)
             if layout is None:
                 first = self.kinds.index(number, first)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import pairwise
 from math import inf
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -32,7 +33,7 @@ from andor_runtime.kernels.frame import ANY_FAULT, MOST_WIDENED, Status, address
 if TYPE_CHECKING:
     from andor_runtime.inference.graphs import Graphs
 
-_LEAST_WORK = 2e6  # Operations in a shard: enough to hide the cost of handing it to a thread.
+_LEAST_WORK = 5e6  # Operations in a shard: enough to hide the cost of handing it to a thread.
 _WORK_PER_WEIGHT = 50  # And in a shard with a gradient, enough to hide the cost of adding that up.
 _SPARSE = 25  # Entries of a dense table that take as long as one of a list.
 _FIRST_RECORDS = 1 << 20  # Memory that is never touched costs nothing, and running out costs a pass.
@@ -229,7 +230,8 @@ class Engine:
             return [examples]
         if is_fixed and not batch.shelf:
             at = self.cuts(batch)
-            return np.split(examples := np.sort(examples), np.searchsorted(examples, at)) if at else [examples]
+            ends = [0, *np.searchsorted(examples := np.sort(examples, kind="stable"), at).tolist(), None]
+            return [examples[start:stop] for start, stop in pairwise(ends)]
         return np.split(examples, self.cuts(batch, examples) if is_fixed else cuts(batch.work[examples], _LEAST_WORK))
 
     def _drive(

@@ -9,10 +9,10 @@ from numba.extending import models, register_model
 
 from andor_runtime.kernels.frame import LANES
 from andor_runtime.kernels.lowering import INT64, call_llvm, constant, primitive
-from andor_runtime.kernels.tables import load_pieces, locate
+from andor_runtime.kernels.tables import fetch_line, load_pieces, locate
 from andor_runtime.kernels.vectors import Vector, busy
 
-_VECTOR, _BITS = Vector(LANES), 64
+_VECTOR, _BITS, _AHEAD = Vector(LANES), 64, 512
 # The address of the entries that are yet to be read, their first index and their number; and a bit for each of the 64
 # before them that is still to be given.
 _STATE = ir.LiteralStructType([_VECTOR.piece.element.as_pointer(), INT64, INT64, INT64])
@@ -49,6 +49,8 @@ def _read(builder: Any, kind: str, data: Any, left: Any) -> Any:
     count = builder.select(builder.icmp_signed("<", left, INT64(_BITS)), left, INT64(_BITS))
     with cgutils.for_range_slice(builder, INT64(0), count, INT64(LANES)) as (at, _):
         rest, address = builder.sub(count, at), builder.bitcast(builder.gep(data, [at]), _VECTOR.piece.as_pointer())
+        if kind == "exact":  # An input comes from memory, and the processor does not foresee across the mispredictions.
+            fetch_line(builder, builder.gep(data, [builder.add(at, INT64(_AHEAD))]))
         (entries,), (is_busy,) = load_pieces(builder, kind, _VECTOR, [address], rest), busy(builder, rest, _VECTOR)
         flags = builder.and_(builder.fcmp_unordered("!=", entries, constant(entries.type, 0)), is_busy)
         found = builder.zext(builder.bitcast(flags, ir.IntType(LANES)), INT64)

@@ -307,12 +307,16 @@ def invoke(function: Any, frame: Any) -> Any:
     return types.void(types.int64, frame), emit
 
 
+def fetch_line(builder: Any, address: Any) -> None:
+    place = builder.bitcast(address, ir.IntType(8).as_pointer())
+    call_llvm(builder, "prefetch.p0", ir.VoidType(), place, INT32(0), INT32(3), INT32(1))
+
+
 @primitive
 def prefetch(it: Any, index: Any) -> Any:
     """Starts to bring an entry into the cache. The index may be out of range."""
 
     def emit(context: Any, builder: Any, value: Any, at: Any) -> None:
-        place = builder.bitcast(builder.gep(unpack(builder, value)[0], [at]), ir.IntType(8).as_pointer())
-        call_llvm(builder, "prefetch.p0", ir.VoidType(), place, INT32(0), INT32(3), INT32(1))
+        fetch_line(builder, builder.gep(unpack(builder, value)[0], [at]))
 
     return types.void(it, types.int64), emit

@@ -42,6 +42,10 @@ class Curvature:
         self._products[1, slot, :count] = self._products[1, :count, slot]
         self._products[:, slot, slot] = 1, length / along
 
+    def latest(self, count: int) -> Vector:
+        """Those steps, and then their changes. Each pair is scaled so that its product is 1."""
+        return self._vectors[self._order[-count:]].swapaxes(0, 1)
+
     def rescale(self, factors: Vector) -> None:
         """For coordinates that are the old ones times these factors."""
         count = len(self._order)

@@ -12,7 +12,7 @@ from andor_runtime.learning.objective import Objective
 from andor_runtime.learning.problem import Moments, Vector
 
 _FLATTEST = 1e-13  # Of the greatest eigenvalue. Those below are rounding.
-_FADING = 0.7  # Of what earlier steps have measured, at each step.
+_MEASURED = 5  # Steps.
 
 
 class Whitened(Curvature):
@@ -28,8 +28,7 @@ class Whitened(Curvature):
             values, basis = np.linalg.eigh(matrix) if turned else (matrix.diagonal(), None)
             self._spectrum[rows] = (values / values.max()).clip(_FLATTEST)
             self._bases += [] if basis is None else [(rows, basis)]
-        self._sizes = np.bincount(self._kinds).clip(1)
-        self._measured, self._steps = np.zeros((3, len(self._sizes))), 0
+        self._steps = 0
 
     def _turned(self, vector: Vector, back: bool = False) -> Vector:
         vector = vector.copy()
@@ -38,23 +37,22 @@ class Whitened(Curvature):
         return vector
 
     def add(self, step: Vector, change: Vector) -> None:
-        step, change = self._turned(step), self._turned(change)
-        if (along := float(step @ change)) > 0:
-            of_risk = change - self._known * step
-            entries = of_risk**2 / self._spectrum, self._spectrum * step**2, of_risk * step
-            sums = np.array([np.bincount(self._kinds, it, len(self._sizes)) for it in entries])
-            self._measured, self._steps = _FADING * self._measured + sums / along, self._steps + 1
-            if self._steps.bit_count() == 1:  # Each new guess means going through all the steps that are remembered.
-                self._guess()
-        super().add(step * self._roots, change / self._roots)
+        super().add(self._turned(step) * self._roots, self._turned(change) / self._roots)
+        self._steps += 1
+        if self._steps.bit_count() == 1:  # Each new guess means going through all the steps that are remembered.
+            self._guess()
 
     def _guess(self) -> None:
         """The weights' factors are in the ratio of their gradients' mean square changes, which is robust to how they
         are coupled. Together they are to explain how the risk curved along the steps."""
-        changes, spans, curved = self._measured
-        factors = changes / self._sizes
-        if curved.sum() > 0 and factors @ spans > 0:
-            diagonal = self._known + (factors * (curved.sum() / (factors @ spans)))[self._kinds] * self._spectrum
+        steps, changes = self.latest(_MEASURED)
+        steps = steps / self._roots
+        changes = changes * self._roots - self._known * steps
+        squares = np.bincount(self._kinds, (changes**2).sum(0) / self._spectrum) / np.bincount(self._kinds).clip(1)
+        guess = squares[self._kinds] * self._spectrum
+        curved, guessed = float((changes * steps).sum()), float((steps**2).sum(0) @ guess)
+        if curved > 0 and guessed > 0:
+            diagonal = self._known + guess * (curved / guessed)
             roots = np.sqrt(diagonal.clip(_FLATTEST * diagonal.max()))
             self.rescale(roots / self._roots)
             self._roots = roots
