@@ -54,11 +54,11 @@ def measuring():
         measured.megabytes = _status("VmHWM") - before
 
 
-def fastest(run, repeats):
-    """The quickest of some runs, after one to warm up."""
-    best = Measured(float("inf"), answer=run())
+def fastest(run, repeats, seconds=0):
+    """The quickest of some runs, after one to warm up. They go on for `seconds`, to outlast a machine's slow spells."""
+    best, until = Measured(float("inf"), answer=run()), time.perf_counter() + seconds
     with threadpool_limits(1):
-        for _ in range(repeats):
+        while (repeats := repeats - 1) >= 0 or time.perf_counter() < until:
             began = time.perf_counter()
             run()
             best.seconds = min(best.seconds, time.perf_counter() - began)

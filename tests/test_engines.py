@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import andor
+from andor_runtime.fields import schedule
 from lessons import assert_close, assert_ordered
 from networks import grid_edges, joint, marginals, random_forest, random_graph, soft_maximum, with_tables
 
@@ -106,6 +107,27 @@ def test_loopy_bp_comes_close_and_says_that_it_is_approximate(caplog):
     hurried.log_partition()
     assert (hurried.report.converged, hurried.report.sweeps) == (False, 2)
     assert "did not converge" in caplog.records[-1].message
+
+
+@pytest.mark.parametrize("method", [andor.BP(tolerance=1e-12), andor.ConvexBP(tolerance=1e-12, max_sweeps=999)])
+def test_bands_reach_the_same_messages_on_any_number_of_threads(method, monkeypatch):
+    edges = np.r_[grid_edges(150, 6), np.c_[: 149 * 6 - 1, 7 : 150 * 6]]  # The diagonals skip a level.
+    problem = with_tables(np.random.default_rng(8), [3] * 900, [*edges, *np.c_[:900]], 0.3, 0)
+    whole = network(*problem, method)
+    expected = whole.log_partition(), whole.marginals()
+    monkeypatch.setattr(schedule, "_LEAST_BAND", 500)
+    one, three = (network(*problem, method, threads=threads) for threads in (1, 3))
+    assert (one.log_partition(), one.best().score) == (three.log_partition(), three.best().score)
+    np.testing.assert_array_equal(one.marginals(), three.marginals())
+    assert_close(one.log_partition(), expected[0], "the value")
+    assert_close(one.marginals(), expected[1], "marginals")
+    plan = one._planner.free.part.schedule
+    bands, nodes = np.full(900, -1), plan.block_nodes.reshape(-1, 8)
+    for number, (start, stop) in enumerate(plan.bands):
+        bands[nodes[start:stop][nodes[start:stop] >= 0]] = number
+    a, b = bands[edges.T]
+    assert bands.max() >= 3
+    assert ((a == b) | (a < 0) | (b < 0)).all()
 
 
 def test_damping_settles_messages_that_would_swing():

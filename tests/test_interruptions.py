@@ -12,8 +12,7 @@ from click.testing import CliRunner
 
 import andor
 from andor.cli import main
-from andor_runtime import checkpoints
-from andor_runtime.inference import threads
+from andor_runtime import checkpoints, threads
 from problems import flat, sequences
 
 

@@ -24,8 +24,8 @@ from andor_runtime.inference.engine import Engine, Job
 from andor_runtime.inference.options import Inference
 from andor_runtime.inference.pipeline import Query
 from andor_runtime.inference.queries import Queries
-from andor_runtime.inference.threads import Shard, Tally
 from andor_runtime.kernels.frame import FIRST_CELL
+from andor_runtime.threads import Shard, Tally
 
 _KEPT = Annotations(np.zeros(0, np.int32), np.full(1, -1, np.int32))  # Stands for those that a worker has already.
 

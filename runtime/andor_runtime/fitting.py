@@ -21,7 +21,6 @@ from andor_runtime.errors import DataError
 from andor_runtime.fields.options import log_approximations
 from andor_runtime.inference.engine import Engine
 from andor_runtime.inference.queries import Queries
-from andor_runtime.inference.threads import wait_for_abandoned
 from andor_runtime.learning import rounds
 from andor_runtime.learning.blended import Blended
 from andor_runtime.learning.criteria import Criterion, has_choices
@@ -31,6 +30,7 @@ from andor_runtime.learning.ranking import Ranking, misordered, thresholds
 from andor_runtime.modelfile import Fitted, Ranks
 from andor_runtime.state import State
 from andor_runtime.task import Examples, Task
+from andor_runtime.threads import wait_for_abandoned
 from andor_runtime.training import TrainingSet, starting_blocks
 
 _ASYMMETRY = 0.3  # The most that noise spreads the weights at the start, to tell hidden states apart.

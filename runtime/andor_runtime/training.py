@@ -18,10 +18,10 @@ from andor_runtime.inference.oracle import OracleKeeper
 from andor_runtime.inference.pipeline import Query
 from andor_runtime.inference.queries import Queries
 from andor_runtime.inference.references import References
-from andor_runtime.inference.threads import Shard
 from andor_runtime.learning.criteria import has_choices
 from andor_runtime.learning.problem import Moments, Vector
 from andor_runtime.moments import moments
+from andor_runtime.threads import Shard
 
 Unreachable = Literal["error", "skip", "nearest"]
 

@@ -5,16 +5,14 @@ from math import inf
 
 import numpy as np
 
+from andor_runtime.fields.bands import Bands, packs
 from andor_runtime.fields.graph import Floats, Ints
-from andor_runtime.fields.messages import Messages
 from andor_runtime.fields.options import BP, ConvexBP
 from andor_runtime.fields.potentials import IMPOSSIBLE, Potentials, Solution, score_regions
 from andor_runtime.fields.regions import Regions
 from andor_runtime.fields.schedule import Schedule
 from andor_runtime.fields.search import repair
-from andor_runtime.fields.structure import ROWS_AT_ONCE, Kernels
-from andor_runtime.fields.sweeps import ADOPT, CHOOSE, COUNT, EVALUATE, Sweep, prepare, read, sweeper
-from andor_runtime.kernels.frame import LANES
+from andor_runtime.fields.sweeps import ADOPT, CHOOSE
 
 _DEEPEST = 100.0  # Times the largest score: how far below its best a message of loopy BP may put a value.
 _POLISHES = 4  # Sweeps in which each node takes its best value given the others'.
@@ -31,7 +29,7 @@ class Kept:
     temperature: float = 0
 
     def __deepcopy__(self, _: object) -> "Kept":
-        copy = replace(self, sent=None if self.sent is None else _packs(len(self.sent))[0])
+        copy = replace(self, sent=None if self.sent is None else packs(len(self.sent))[0])
         if copy.sent is not None:
             copy.sent[:] = self.sent
         return copy
@@ -44,39 +42,13 @@ class Kept:
         return self
 
 
-def _packs(*counts: int) -> list[Floats]:
-    memory, found = np.zeros(LANES * (sum(counts) + 1)), []
-    skip = -memory.ctypes.data // 8 % LANES  # A vector that straddles two cache lines costs twice as much.
-    for count in counts:
-        found.append(memory[skip : skip + LANES * count].reshape(-1, LANES))
-        skip += LANES * count
-    return found
-
-
-def _start(
-    regions: Regions, scores: Potentials, schedule: Schedule, sent: Floats, counting: Floats, is_hard: bool
-) -> Sweep:
-    slots, widest = len(schedule.slot_types), schedule.widest
-    unary, gains, falls, own, incoming, spare, received, beliefs, tied = _packs(
-        schedule.value_ends[-1], slots, slots, schedule.own_ends[-1], widest, widest + 1,
-        schedule.most_received + ROWS_AT_ONCE, widest, schedule.types.entry_ends[-1],
-    )  # fmt: skip
-    kernels, labels = Kernels.of(regions, scores, schedule, is_hard), np.zeros(len(regions.graph.sizes), np.int32)
-    messages = Messages(
-        schedule, kernels, sent, unary, counting, gains, falls, own, incoming, spare, np.empty(widest + 1, np.int64)
-    )
-    prepare(regions, scores, messages)
-    return Sweep(regions, scores, messages, received, beliefs, labels, Potentials.zeros(regions), tied)
-
-
 def _is_constrained(scores: Potentials) -> bool:
     return bool(min(scores.tables.min(initial=0), scores.gains.min(initial=0)) == -inf)
 
 
-def _converge(it: Sweep, options: BP | ConvexBP, kept: Kept, is_hard: bool) -> Solution:
+def _converge(it: Bands, options: BP | ConvexBP, kept: Kept) -> Solution:
     regions, scores, is_convex = it.regions, it.scores, isinstance(options, ConvexBP)
     is_exact = not is_convex and not regions.loops.any()
-    sweep = sweeper(is_hard, 2 * (regions.is_pairwise and regions.most_values == 2))
     damping = options.damping if isinstance(options, BP) and not is_exact else 0.0
     # Hard constraints in a loop feed a message back on itself, until it has no digits left or is taken for -inf.
     floor = -_DEEPEST * (1 + scores.largest()) if not (is_convex or is_exact) and _is_constrained(scores) else -inf
@@ -84,7 +56,7 @@ def _converge(it: Sweep, options: BP | ConvexBP, kept: Kept, is_hard: bool) -> S
     while sweeps < options.max_sweeps and (is_exact or not residual < options.tolerance):
         sweeps, kept.sweeps = sweeps + 1, kept.sweeps + 1
         measures = sweeps % _MEASURED == 0 or sweeps in (2, options.max_sweeps)
-        moved = sweep(it, kept.sweeps % 2 == 1, is_convex, float(damping or 0), floor, measures)
+        moved = it.sweep(kept.sweeps % 2 == 1, is_convex, float(damping or 0), floor, measures)
         if moved == -inf:
             return IMPOSSIBLE
         if is_exact and sweeps == 2:
@@ -95,21 +67,21 @@ def _converge(it: Sweep, options: BP | ConvexBP, kept: Kept, is_hard: bool) -> S
     return Solution(0, bound=inf, sweeps=sweeps, residual=residual, converged=residual < options.tolerance)
 
 
-def _polish(it: Sweep, rounds: int) -> Ints:
+def _polish(it: Bands, rounds: int) -> Ints:
     for _ in range(rounds):
-        if not read(it, CHOOSE, True, False):
+        if not it.settle(CHOOSE):
             break
     return it.labels
 
 
-def _decode(it: Sweep, found: Solution) -> Solution:
+def _decode(it: Bands, found: Solution) -> Solution:
     """Chooses values one by one, each given those before it. If hard constraints defeat that, a search takes over."""
     regions, scores = it.regions, it.scores
-    read(it, CHOOSE, True, False)
+    it.settle(CHOOSE)
     if found.bound is not None and score_regions(regions, scores, it.labels) == -inf:
         if not repair(regions, scores, it.counts.unary, it.labels):
             return IMPOSSIBLE
-        read(it, ADOPT, True, False)
+        it.settle(ADOPT)
     labels = _polish(it, 0 if found.bound is None else _POLISHES)
     return replace(found, value=score_regions(regions, scores, labels), labels=labels)
 
@@ -121,7 +93,8 @@ def solve(
     options: BP | ConvexBP,
     is_hard: bool,
     is_counted: bool,
-    kept: Kept | None = None,
+    kept: Kept | None,
+    threads: int,
 ) -> Solution:
     is_convex, unit, counting = isinstance(options, ConvexBP), 1.0, np.ones_like(schedule.degrees)
     if isinstance(options, ConvexBP):
@@ -132,18 +105,18 @@ def solve(
         scores = scores if unit == 1 else Potentials(scores.unary / unit, scores.gains / unit, scores.tables)
     kept = kept or Kept()
     if kept.sent is None or len(kept.sent) != schedule.message_ends[-1] + 1:
-        kept.sent = _packs(schedule.message_ends[-1] + 1)[0]
-    it = _start(regions, scores, schedule, kept.sent, counting, is_hard)
+        kept.sent = packs(schedule.message_ends[-1] + 1)[0]
+    it = Bands(regions, scores, schedule, kept.sent, counting, is_hard, threads)
     # Any messages give a bound. Under hard constraints those of loopy BP give a poor one, and no messages a better.
-    ceiling = read(it, EVALUATE, True, True) if is_hard and _is_constrained(scores) else inf
-    if (found := _converge(it, options, kept, is_hard)) is IMPOSSIBLE:
+    ceiling = it.evaluate(True, is_counted=False) if is_hard and _is_constrained(scores) else inf
+    if (found := _converge(it, options, kept)) is IMPOSSIBLE:
         return found
     if is_hard:
         if found.bound is not None:
-            found = replace(found, bound=min(ceiling, read(it, COUNT, True, True)))
+            found = replace(found, bound=min(ceiling, it.evaluate(True, is_counted=True)))
         kept.sent = None  # Decoding spoils them.
         return IMPOSSIBLE if found.bound == -inf else _decode(it, found)
-    value = unit * read(it, COUNT if is_counted else EVALUATE, False, is_convex)
+    value = unit * it.evaluate(is_convex, is_counted)
     if value == -inf:
         return IMPOSSIBLE
     counts = it.counts

@@ -4,9 +4,13 @@ Nodes are taken level by level, which gives the results of a sweep in breadth-fi
 after one sweep each way. A *block* is up to eight nodes of one level and size. It has a row of *slots*. A slot holds
 one link of each of those nodes, or none; its links are of one *type*: the same place in regions of one shape, and with
 one table if that is tied among many regions.
+
+A large graph with loops is cut into *bands* of blocks, which are not neighbours, and so can be swept at once. The
+*seams* between them come after them. That depends on the graph alone, and so no result depends on the threads.
 """
 
 from functools import cached_property
+from operator import gt
 from typing import Any
 
 import numpy as np
@@ -17,8 +21,10 @@ from andor_runtime.kernels.frame import LANES
 from andor_runtime.kernels.jit import entry
 from andor_runtime.kernels.primitives import flat
 from andor_runtime.kernels.structs import Struct
+from andor_runtime.threads import cuts
 
 _MOST_TIED = 16  # Tables that get types of their own. With more, few slots would be full.
+_LEAST_BAND, _MOST_IN_SEAMS = 1 << 17, 1 / 8  # Vectors of messages; and a share of the blocks.
 
 
 class Types(Struct):
@@ -62,6 +68,21 @@ class Schedule(Struct):
         vectors = self.message_ends[-1] + self.own_ends[-1] + 2 * self.value_ends[-1] + 4 * len(self.slot_types)
         return 8 * LANES * int(vectors)
 
+    @cached_property
+    def bands(self) -> list[tuple[int, int]]:
+        """The first block of each, and the first after it."""
+        blocks = len(self.slot_ends) - 1
+        stops = cuts(np.diff(self.message_ends[self.slot_ends]), _LEAST_BAND)
+        starts = list(map(self._beyond, stops))
+        while stops and (sum(starts) - sum(stops) > _MOST_IN_SEAMS * blocks or any(map(gt, starts, stops[1:]))):
+            starts, stops = starts[1::2], stops[1::2]
+        return list(zip([0, *starts], [*stops, blocks], strict=True))
+
+    def _beyond(self, stop: int) -> int:
+        """The first block from which on none is a neighbour of one before `stop`."""
+        last = self.sources[: LANES * self.source_ends[self.slot_ends[stop]]].max(initial=0) // LANES
+        return max(stop, int(np.searchsorted(self.message_ends[self.slot_ends], last, side="right")))
+
     @staticmethod
     def of(regions: Regions) -> "Schedule":
         sizes, walk, degrees = regions.graph.sizes, regions.walk, np.diff(regions.around_ends)
@@ -100,9 +121,18 @@ class Schedule(Struct):
         return it
 
 
+def _is_tied(uses: Longs) -> Any:
+    return (uses > 1) & (uses * _MOST_TIED >= uses.sum())
+
+
+def shares_untied_tables(regions: Regions) -> bool:
+    uses = np.bincount(regions.tables)
+    return bool(((uses > 1) & ~_is_tied(uses)).any())
+
+
 def _types(regions: Regions) -> tuple[Types, Ints]:
     uses = np.bincount(regions.tables)
-    tied = np.where((uses > 1) & (uses * _MOST_TIED >= len(regions.tables)), np.arange(len(uses)), -1)
+    tied = np.where(_is_tied(uses), np.arange(len(uses)), -1)
     ends, links = runs(regions.ends, regions.owners)
     words = np.insert(regions.graph.sizes[regions.nodes[links]], ends[:-1], tied)
     shapes, tables = intern(ends + np.arange(len(ends)), words)

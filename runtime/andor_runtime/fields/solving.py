@@ -20,13 +20,15 @@ _large = Lock()  # Held while a thread uses more than its share of the memory.
 
 @dataclass(frozen=True)
 class Settings:
-    """`budget` is the most operations for junction trees. A thread may use its `share` of the `memory` at any time."""
+    """`budget` is the most operations for junction trees. A graph may use its `share` of the `memory` at any time, and
+    so many `threads`."""
 
     method: str
     propagation: BP | ConvexBP
     budget: float
     memory: int
     share: int
+    threads: int
 
     def method_for(self, is_hard: bool) -> str:
         """A cut gives no sums."""
@@ -84,7 +86,9 @@ def _propagate(
     if (needed := part.schedule.bytes) > min(settings.memory, 8 << 31):
         raise TooLarge(f"BP needs {in_units(needed)} for its messages, and the limit is {in_units(settings.memory)}")
     with settings.room_for(needed):
-        return propagation.solve(part.regions, scores, part.schedule, options, is_hard, is_counted, kept)
+        return propagation.solve(
+            part.regions, scores, part.schedule, options, is_hard, is_counted, kept, settings.threads
+        )
 
 
 def _solutions(

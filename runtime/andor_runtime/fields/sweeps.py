@@ -161,17 +161,19 @@ def _reply(it: Sweep, own: Any, slot: int, size: int, share: Any, damping: float
 
 
 @cache
-def sweeper(is_hard: bool, known: int) -> Callable[[Sweep, bool, bool, float, float, bool], float]:
+def sweeper(is_hard: bool, known: int) -> Callable[[Sweep, int, int, bool, bool, float, float, bool], float]:
     """With a `known` size of 2 or more, every region must join two nodes of that size. Short loops then unroll."""
 
     @entry
-    def sweep(it: Sweep, backwards: bool, is_convex: bool, damping: float, floor: float, measures: bool) -> float:
-        """Updates every message; no finite one goes below the `floor`. Gives how far they moved, if it `measures`, or
-        -inf if some node has no possible value."""
+    def sweep(
+        it: Sweep, start: int, stop: int, backwards: bool, is_convex: bool, damping: float, floor: float, measures: bool
+    ) -> float:
+        """Updates these blocks' messages; no finite one goes below the `floor`. Gives how far they moved, if it
+        `measures`, or -inf if some node has no possible value."""
         schedule, moved = it.messages.schedule, splat(0.0, WIDTH)
-        blocks, last, sent = len(schedule.slot_ends) - 1, len(schedule.slot_types) - 1, flat(it.messages.sent)
-        for step in range(blocks):
-            block = blocks - 1 - step if backwards else step
+        last, sent = len(schedule.slot_types) - 1, flat(it.messages.sent)
+        for step in range(stop - start):
+            block = stop - 1 - step if backwards else start + step
             size, first, end = _begin(it, block, known), schedule.slot_ends[block], schedule.slot_ends[block + 1]
             for slot in range(first, end):
                 later = max(slot - _AHEAD, 0) if backwards else min(slot + _AHEAD, last)
@@ -231,10 +233,11 @@ def _evaluate_nodes(it: Sweep, block: int, size: int, is_hard: bool, is_convex: 
 
 
 @entry
-def read(it: Sweep, task: int, is_hard: bool, is_convex: bool) -> float:
-    """Gives how many labels changed, or the soft maximum. At temperature 0, a node's counts are its beliefs."""
+def read(it: Sweep, start: int, stop: int, task: int, is_hard: bool, is_convex: bool) -> float:
+    """Gives how many labels changed, or these blocks' part of the soft maximum. At temperature 0, a node's counts are
+    its beliefs."""
     messages, schedule, total, changed = it.messages, it.messages.schedule, splat(0.0, WIDTH), 0
-    for block in range(len(schedule.slot_ends) - 1):
+    for block in range(start, stop):
         size = _begin(it, block, 0)
         for slot in range(schedule.slot_ends[block], 0 if task == ADOPT else schedule.slot_ends[block + 1]):
             own, count = _believe(it, block, size, slot, is_hard, 0)
@@ -254,15 +257,15 @@ def read(it: Sweep, task: int, is_hard: bool, is_convex: bool) -> float:
             total += _evaluate_nodes(it, block, size, is_hard, is_convex, task == COUNT)
         else:
             changed += _settle(it, block, size, task == CHOOSE)
-    types = schedule.types
-    for kind in range(len(types.tables) if task == COUNT else 0):
-        for at in range(
-            0
-            if types.tables[kind] < 0 or types.positions[kind]
-            else types.entry_ends[kind + 1] - types.entry_ends[kind]
-        ):
-            it.counts.tables[it.regions.table_ends[types.tables[kind]] + at] = lane_sum(
-                it.tied_counts[types.entry_ends[kind] + at]
-            )
     result: float = lane_sum(total) + changed
     return result
+
+
+@entry
+def count_tied(it: Sweep) -> None:
+    """Adds what `read` has counted in lanes to the tied tables' counts."""
+    types = it.messages.schedule.types
+    for kind in range(len(types.tables)):
+        first, table = types.entry_ends[kind], types.tables[kind]
+        for at in range(0 if table < 0 or types.positions[kind] else types.entry_ends[kind + 1] - first):
+            it.counts.tables[it.regions.table_ends[table] + at] += lane_sum(it.tied_counts[first + at])

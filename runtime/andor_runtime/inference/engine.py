@@ -25,10 +25,10 @@ from andor_runtime.inference.callbacks import Callbacks, Step
 from andor_runtime.inference.options import Inference
 from andor_runtime.inference.pipeline import Pipeline, Query, compose
 from andor_runtime.inference.repeats import probes
-from andor_runtime.inference.threads import Shard, Subtotal, Tally, cuts, together
 from andor_runtime.inference.workspace import Workspace, bases
 from andor_runtime.kernels.driver import drive
 from andor_runtime.kernels.frame import ANY_FAULT, MOST_WIDENED, Status, address_of
+from andor_runtime.threads import Shard, Subtotal, Tally, cuts, together
 
 if TYPE_CHECKING:
     from andor_runtime.inference.graphs import Graphs
@@ -80,8 +80,10 @@ class Engine:
         steps = partial(self.module.kernel, "graph", self._settings)
         return Graphs(self.signature.field, steps, address_of(self.store.directory))
 
-    def aim(self, workspace: Workspace, query: Query, batch: Batch, inference: Inference) -> Callable[[], None]:
-        """Sets a workspace up for a query. The result must be kept meanwhile, and called afterwards."""
+    def aim(
+        self, workspace: Workspace, query: Query, batch: Batch, inference: Inference, at_once: int = 1
+    ) -> Callable[[], None]:
+        """Sets one of `at_once` workspaces up for a query. The result must be kept meanwhile, and called afterwards."""
         workspace.aim(query, batch)
         if batch.beams is not None:
             workspace.aim_beams(query, batch, self._room(batch, inference))
@@ -91,7 +93,7 @@ class Engine:
             from andor_runtime.inference.fieldstep import FieldStep, settings_of
 
             steps["solver"] = FieldStep(
-                self.graphs, workspace.frames, workspace.arenas, batch, query, settings_of(inference), roots
+                self.graphs, workspace.frames, workspace.arenas, batch, query, settings_of(inference, at_once), roots
             )
         if query.result in ("best", "samples"):
             from andor_runtime.inference.walkstep import WalkStep
@@ -249,7 +251,7 @@ class Engine:
     def run_shards(self, batch: Batch, job: Job, values: Floats, statuses: NDArray[np.int32]) -> Tally:
         query, pipeline, inference, shards, first = job
         workers = [self.workspace(batch) for _ in range(min(self.check_memory(batch, inference), len(shards)))]
-        checks, tally = [self.aim(worker, query, batch, inference) for worker in workers], Tally()
+        checks, tally = [self.aim(worker, query, batch, inference, len(workers)) for worker in workers], Tally()
         weights = _UNWEIGHTED if query.weights is None else query.weights
         before, after = (self.steps(pipeline), batch.rows, bases(query)), (weights, values, statuses)
 

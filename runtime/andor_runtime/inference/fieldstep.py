@@ -23,11 +23,13 @@ from andor_runtime.inference.options import Inference
 from andor_runtime.inference.pipeline import MAIN, Query
 from andor_runtime.inference.walks import Root
 from andor_runtime.kernels.frame import Status, address_of
+from andor_runtime.threads import MOST_SHARDS
 
 
-def settings_of(inference: Inference) -> Settings:
-    memory = int(inference.memory)
-    return Settings(inference.name, inference.propagation, inference.budget, memory, memory // inference.threads)
+def settings_of(inference: Inference, at_once: int = 1) -> Settings:
+    """For each of so many graphs that are solved at once."""
+    memory, threads = int(inference.memory), min(inference.threads, MOST_SHARDS) // at_once
+    return Settings(inference.name, inference.propagation, inference.budget, memory, memory // at_once, threads)
 
 
 def _needs_a_tree(query: Query) -> str:

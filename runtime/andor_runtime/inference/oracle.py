@@ -11,10 +11,10 @@ from andor_runtime.inference.engine import Engine
 from andor_runtime.inference.options import Inference
 from andor_runtime.inference.pipeline import MAIN, Pipeline, Query
 from andor_runtime.inference.references import References
-from andor_runtime.inference.threads import Shard
 from andor_runtime.inference.workspace import bases
 from andor_runtime.kernels.driver import Oracle
 from andor_runtime.kernels.frame import Status, address_of
+from andor_runtime.threads import Shard
 
 _WORK_PER_WEIGHT = 2  # Operations.
 

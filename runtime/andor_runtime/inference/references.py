@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from andor_runtime.inference.threads import together
 from andor_runtime.kernels.driver import Oracle, ask
 from andor_runtime.kernels.frame import address_of
 from andor_runtime.kernels.jit import entry
+from andor_runtime.threads import together
 
 
 @entry

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from andor_runtime.inference.threads import together
 from andor_runtime.kernels.driver import Oracle, ask, ask_again
 from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.learning.pairs import Groups, Integers, group_loss
 from andor_runtime.learning.problem import Keeper, Problem, Vector
+from andor_runtime.threads import together
 
 CANCELLED = 1e-12
 

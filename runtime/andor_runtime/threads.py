@@ -1,4 +1,4 @@
-"""Cuts a batch into shards of equal work, runs them on a pool of threads, and adds up their gradients.
+"""Cuts work into shards of equal work, runs them on a pool of threads, and adds up their gradients.
 
 Neither the cuts nor the order of the sums depend on the number of threads or machines, and so no result does.
 """
@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 Shard = NDArray[np.int64]
 Vector = NDArray[np.float64]
 
-_MOST_SHARDS = 64
+MOST_SHARDS = 64  # And so threads.
 _BRIEF = 3e7  # Operations. Handing more to another thread costs nothing beside them.
 _GLANCE = 0.2  # Seconds. On Windows, Ctrl-C does not end a wait.
 _abandoned: dict[Future[Any], object] = {}
@@ -24,7 +24,7 @@ _abandoned: dict[Future[Any], object] = {}
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_MOST_SHARDS, "andor")
+    return ThreadPoolExecutor(MOST_SHARDS, "andor")
 
 
 if hasattr(os, "register_at_fork"):
@@ -36,7 +36,7 @@ def cuts(work: Vector, least_work: float) -> list[int]:
     """Where to cut examples into a power of two of runs."""
     if (total := work.sum()) < 2 * least_work:
         return []
-    count = min(_MOST_SHARDS, 2 ** int(np.log2(total / least_work)))
+    count = min(MOST_SHARDS, 2 ** int(np.log2(total / least_work)))
     found: list[int] = np.searchsorted(np.cumsum(work), total * np.arange(1, count) / count, side="right").tolist()
     return found
 
