@@ -7,6 +7,7 @@ import andor
 import reference
 from andor.compiling import differentiable_copy
 from andor_runtime.differentiable import Differentiable
+from andor_runtime.inference import engine
 from lessons import SENTINELS, Lesson, assert_close
 
 MOST = 12
@@ -149,3 +150,19 @@ def check_case(case, seed=0, walks=True, beam=None, slopes=True):
         trial.check_learning(criteria, stray)
         if slopes and "scale" not in options:
             trial.check_slopes(0 if stray else 0.7)
+
+
+def check_pairs(case, seed=0):
+    """The same laws where every example has a partner of its sizes: mostly another example, or else its own copy."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engine, "_FEWEST_PAIRED", 2)
+        patch.setattr(engine, "_LEAST_PAIRED", 0)
+        for options in ({}, {"scale": 300.0}, {"forbidden": 0.15}):
+            trial = Trial(case, seed, **options)
+            trial.examples += [*case.examples(trial.rng), trial.examples[-1]]
+            trial.derivations = [trial.grammar.derivations(x, trial.weights) for x in trial.examples]
+            trial.walks = False
+            trial.check_free()
+            trial.check_given()
+            trial.check_learning([andor.SoftmaxMargin(), andor.Hinge()])
+            assert any(pipeline.paired for pipeline in trial.model.state.engine._steps)

@@ -1,7 +1,7 @@
 """Runs kernels in the interpreter, with every index checked, so that hundreds of grammars can be tried in the
 time that Numba takes to compile a few.
 
-    python tests/simulator.py [--as-field | --sparse | --solved | --beam] FIRST_SEED COUNT
+    python tests/simulator.py [--as-field | --sparse | --solved | --paired | --beam] FIRST_SEED COUNT
 
 It stands in for the runtime's two modules that use Numba, so it needs a process of its own.
 """
@@ -182,6 +182,7 @@ PRIMITIVES = {
     "block": block,
     "flat": lambda table: span(ctypes.c_double)(table.at, table.length),
     "fill": fill,
+    "frame_at": lambda at, _: Frame(np.frombuffer((ctypes.c_char * FRAME.itemsize).from_address(int(at)), FRAME)),
     "prefetch": lambda table, index: None,
     "invoke": lambda step, frame: STEPS[step](frame),
     "exp2": exp2,
@@ -278,6 +279,8 @@ def main(arguments):
         from andor_runtime.inference import engine
 
         engine._SPARSE = 0
+    if arguments[0] == "--paired":
+        from laws import check_pairs as check_case
     if arguments[0] == "--beam":
         from beam_laws import check_beams as check_case
     arguments = arguments[arguments[0].startswith("--") :]

@@ -70,3 +70,7 @@ def test_equations_that_are_solved_match_enumeration():
 
 def test_lists_of_rules_match_enumeration():
     simulate("--sparse", "parser", "second_order", "hidden_crf", "triples")
+
+
+def test_examples_in_pairs_match_enumeration():
+    simulate("--paired", "chain", "hmm", "legal_moves", "jump", "reverse")

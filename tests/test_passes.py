@@ -1,11 +1,12 @@
-"""Correlations, reachable slices and distance transforms, at sizes that the enumerator cannot reach."""
+"""Passes that are for speed alone, at sizes that the enumerator cannot reach."""
 
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 import andor
+from andor_runtime.inference import engine
 
 SPRING = """
 input a: real[n]
@@ -97,3 +98,43 @@ def test_the_padding_of_a_pyramid_is_not_searched():
     scores = model.code.split("def scores(")[1].split("\ndef ")[0]
     assert all("used[" in line for line in scores.splitlines() if line.lstrip().startswith(("for t ", "for at ")))
     assert "for t " in scores
+
+
+@pytest.mark.filterwarnings("error")
+def test_examples_in_pairs_get_what_they_get_alone(monkeypatch):
+    rng, model = np.random.default_rng(0), andor.compile("dense_chain", Tag=range(3))
+    model.weights.update(emit=rng.normal(size=(3, 3)), follow=rng.normal(size=(3, 3)))
+    X = [rng.normal(size=(length, 3)) for length in rng.integers(0, 6, 101)]
+    X[7], X[8] = 1e3 * rng.normal(size=(2, 4, 3))  # These need log space, and so do not stay with their partners.
+    Y, factors = [rng.integers(3, size=len(x)) for x in X], rng.random(len(X))
+
+    def answers():
+        value, gradient = model.objective(X, Y, sample_weight=factors)
+        return [*model.predict(X), *model.marginals(X), model.log_partition(X)], [value, *gradient.values()]
+
+    alone, sums = answers()
+    monkeypatch.setattr(engine, "_LEAST_PAIRED", 0)
+    paired, paired_sums = answers()
+    assert any(pipeline.paired for pipeline in model.state.engine._steps)
+    assert all(map(np.array_equal, paired, alone))
+    for own, expected in zip(paired_sums, sums, strict=True):
+        np.testing.assert_allclose(own, expected, rtol=1e-11)
+
+
+@pytest.mark.parametrize("share", [0, 0.1, 1])
+def test_products_with_few_entries_that_are_not_zero_are_the_same(share):
+    """Rows are longer than one scan of 64 entries, and the examples differ in how many they have."""
+    rng, model = np.random.default_rng(0), andor.compile("dense_chain", Tag=range(3))
+    emit = model.weights["emit"] = rng.normal(size=(3, 150))
+    X = [rng.normal(size=(n, 150)) * (rng.random((n, 150)) < (share if n % 2 else 0.2)) for n in (1, 2, 3, 4, 5)]
+    Y, rows = [rng.integers(3, size=len(x)) for x in X], np.concatenate(X)
+    chances = softmax(rows @ emit.T, axis=1)
+    np.testing.assert_allclose(np.concatenate(model.marginals(X)), chances, atol=1e-12)
+    expected = emit + (chances - np.eye(3)[np.concatenate(Y)]).T @ rows
+    np.testing.assert_allclose(model.objective(X, Y)[1]["emit"], expected, atol=1e-11)
+    value = model.fit(X, Y, "hinge", "frank_wolfe").history[-1].objective
+    assert value == pytest.approx(
+        model.fit(X, Y, "hinge", andor.CuttingPlane(cached=False)).history[-1].objective, 3e-3
+    )
+    model.weights["follow"], model.weights["emit"][0, 140] = np.zeros((3, 3)), -np.inf
+    assert np.array_equal(np.concatenate(model.marginals(X))[:, 0] == 0, rows[:, 140] != 0)

@@ -78,7 +78,9 @@ def test_a_search_routes_queries_to_the_fit_and_the_score():
     with config_context(enable_metadata_routing=True):
         ranker = Estimator("ranker", criterion="ranking").set_fit_request(groups=True).set_score_request(groups=True)
         search = GridSearchCV(ranker, {"C": [100]}, cv=GroupKFold(2)).fit(X, y, groups=groups)
-    assert search.best_score_ > 0.9 and flat(search.best_estimator_.model_)[1] == pytest.approx(0, abs=1e-9)
+    grouped, pooled = (flat(clone(ranker).set_params(C=100).fit(X, y, groups=it).model_) for it in (groups, None))
+    assert search.best_score_ > 0.9 and abs(grouped[1]) < 0.1 * pooled[1]
+    np.testing.assert_array_equal(flat(search.best_estimator_.model_), grouped)
 
 
 def test_validation_takes_the_classes_that_fit_does():

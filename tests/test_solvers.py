@@ -101,6 +101,19 @@ def test_no_solver_claims_to_converge_far_from_the_optimum(criterion, C, scale):
     assert_one_optimum([min(ends)[0], *claimed])
 
 
+def test_lbfgs_is_not_slowed_by_features_that_are_shifted_or_differ_in_scale():
+    X, Y = points(count=200)
+    X = (X + 5) * [1e3, 1, 1e-2, 30, 1]
+    model, peer = (
+        andor.compile("svm", Bias=0),
+        LogisticRegression(solver="newton-cholesky", fit_intercept=False, tol=1e-10),
+    )
+    value = reached(model, X, Y, "lbfgs")
+    assert len(model.history) < 50
+    model.weights["w"] = peer.fit(X, Y).coef_[0]
+    assert value == pytest.approx(model.objective(X, Y)[0], 1e-6)
+
+
 def test_a_limit_on_passes_warns():
     with pytest.warns(UserWarning, match="limit of 2 passes"):
         model = andor.compile("svm").fit(*points(), solver=andor.LBFGS(max_passes=2))

@@ -31,7 +31,7 @@ _SPREAD = 0.1  # Of the starting weights. Equal ones would leave hidden states a
 def _load(store: WeightStore, weights: Sequence[torch.Tensor]) -> None:
     for weight, tensor in zip(store.bindings.signature.weights, weights, strict=True):
         values, slots = as_array(tensor), store.slots(weight.name)
-        if values.size != len(slots) or not values.max(initial=0) < inf:
+        if values.size != len(slots) or not np.maximum.reduce(values, None, initial=0) < inf:
             checked(values, "real", f"weight `{weight.name}`")
             raise DataError(f"weight `{weight.name}`: expected {len(slots)} entries, not the shape {values.shape}")
         store.values[slots] = values.ravel()
@@ -54,12 +54,15 @@ class _Inference(torch.autograd.Function):
         it, sources, factors = context.it, context.sources, upstream.numpy(force=True)
         store, weights = it.queries.engine.store, context.saved_tensors[len(sources) :]
         summed: Gradients = context.summed
-        gradient = summed.weights * factors[0]
-        if (factors != factors[0]).any() and any(weight.requires_grad for weight in weights):
+        gradient, is_even = summed.weights * factors[0], len(set(factors.tolist())) == 1
+        if not is_even and any(weight.requires_grad for weight in weights):
             _load(store, weights)
             gradient = it.gradients(factors).weights
         columns = {column.data.name: column for column in it.queries.batch.columns}
-        slopes = {name: own * np.repeat(factors, np.diff(columns[name].starts)) for name, own in summed.inputs.items()}
+        slopes = {
+            name: own * (factors[0] if is_even else np.repeat(factors, np.diff(columns[name].starts)))
+            for name, own in summed.inputs.items()
+        }
         by_input = [s.gradient(columns[s.name], slopes[s.name]) if s.name in slopes else None for s in sources]
         by_weight = [
             torch.from_numpy(gradient[store.slots(weight.name)].reshape(tensor.shape)).to(tensor)
@@ -131,10 +134,11 @@ class Layer(LazyModuleMixin, torch.nn.Module):
         model, weights = self._model, self.weights
         self._bind()
         store = model.state.engine.store
-        self._materialise()
+        if any(map(is_lazy, weights.values())):
+            self._materialise()
         for weight in model.signature.weights:
-            tensor = weights[weight.name].data
             if weight.min > -inf or weight.max < inf:
+                tensor = weights[weight.name].data
                 tensor.copy_(tensor.clamp(weight.min, weight.max).where(tensor > -inf, tensor))
         _load(store, list(weights.values()))
         return model

@@ -1,7 +1,8 @@
 """Takes the tensors out of a batch, and puts their gradients back into their shapes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,12 @@ from numpy.typing import NDArray
 from andor_runtime.data.arrays import checked
 from andor_runtime.data.batch import Batch
 from andor_runtime.data.inputs import Column
-from andor_runtime.data.ragged import Ragged
+from andor_runtime.data.ragged import Ragged, Shape
 from andor_runtime.data.weights import Floats
 from andor_runtime.errors import DataError
 from andor_runtime.signature import Signature
+
+Extents = tuple[tuple[int, ...] | None, ...]  # For each axis, those of the examples; None if it stays whole.
 
 
 def as_array(value: Any) -> Any:
@@ -44,22 +47,13 @@ def _by_example(batches: Mapping[str, Any], what: str) -> list[dict[str, Any]]:
     return [dict(zip(batches, values, strict=True)) for values in zip(*batches.values(), strict=True)]
 
 
-def _unpadded(padded: Any, extents: Sequence[Any], name: str) -> tuple[Ragged, NDArray[np.bool_]]:
-    """Cuts a batch to each example's `extents`, which are None along the axes that stay whole. Also gives the mask."""
-    array, count = np.asarray(padded), len(extents[-1])
-    if array.ndim <= len(extents) or len(array) != count:
-        raise DataError(
-            f"`{name}`: with {count} lengths, expected a padded array of {count} examples, not {array.shape}"
-        )
-    shapes, mask = np.tile(array.shape[1:], (count, 1)), np.ones(array.shape[: 1 + len(extents)], bool)
+def _mask(shape: Shape, extents: Extents) -> NDArray[np.bool_]:
+    mask = np.ones(shape, bool)
     for axis, own in enumerate(extents):
         if own is not None:
-            if own.max(initial=0) > array.shape[1 + axis]:
-                raise DataError(f"example {own.argmax()}, `{name}`: its length is beyond the shape {array.shape[1:]}")
-            shapes[:, axis] = own
-            inside = np.arange(array.shape[1 + axis]) < own[:, None]
-            mask &= inside.reshape(count, *[1] * axis, -1, *[1] * (len(extents) - 1 - axis))
-    return Ragged(array[mask].ravel(), list(map(tuple, shapes.tolist()))), mask
+            inside = np.arange(shape[1 + axis]) < np.array(own)[:, None]
+            mask &= inside.reshape(shape[0], *[1] * axis, -1, *[1] * (len(extents) - 1 - axis))
+    return mask
 
 
 @dataclass(frozen=True)
@@ -81,16 +75,17 @@ class Source:
         return torch.from_numpy(slopes.reshape(shape)).to(self.tensor)
 
 
-def _by_size(lengths: Any, signature: Signature) -> dict[str, NDArray[np.int64]]:
+def _by_size(lengths: Any, signature: Signature) -> dict[str, list[int]]:
     sizes = [size.name for size in signature.sizes if size.source == "shape" and not size.shared]
     if not isinstance(lengths, Mapping) and len(sizes) == 1:
         lengths = {sizes[0]: lengths}
     if not (isinstance(lengths, Mapping) and lengths.keys() <= {*sizes}):
         raise DataError(f"lengths: expected a dict by the names of the sizes that are padded, among {sizes}")
     arrays = {name: checked(as_array(values), "int", "lengths") for name, values in lengths.items()}
-    if len({it.shape for it in arrays.values()}) > 1 or any(it.ndim != 1 or (it < 0).any() for it in arrays.values()):
+    lists = {name: it.tolist() for name, it in arrays.items() if it.ndim == 1}
+    if len({it.shape for it in arrays.values()}) > 1 or any(min(lists.get(it, [-1]), default=0) < 0 for it in arrays):
         raise DataError("lengths: expected a number of 0 or more for each example; for a mask, give mask.sum(1)")
-    return arrays
+    return lists
 
 
 class Tensors:
@@ -102,6 +97,25 @@ class Tensors:
         self.like: torch.Tensor | None = None
         self._inputs = {data.name: data for data in signature.inputs}
         self._lengths = {} if lengths is None else _by_size(lengths, signature)
+        self._masks: dict[
+            tuple[Shape, Extents], NDArray[np.bool_]
+        ] = {}  # Annotations are usually padded as inputs are.
+
+    def _unpadded(self, padded: Any, extents: Extents, name: str) -> tuple[Ragged, NDArray[np.bool_]]:
+        """Cuts a batch to each example's extents. Also gives the mask."""
+        array, count = np.asarray(padded), len(extents[-1] or ())
+        if array.ndim <= len(extents) or len(array) != count:
+            raise DataError(
+                f"`{name}`: with {count} lengths, expected a padded array of {count} examples, not {array.shape}"
+            )
+        sides = []
+        for own, side in zip_longest(extents, array.shape[1:]):
+            if own and max(own) > side:
+                raise DataError(f"example {np.argmax(own)}, `{name}`: its length is beyond the shape {array.shape[1:]}")
+            sides.append(own or [side] * count)
+        if (key := (array.shape[: 1 + len(extents)], extents)) not in self._masks:
+            self._masks[key] = _mask(*key)
+        return Ragged(array[self._masks[key]].ravel(), list(zip(*sides, strict=True))), self._masks[key]
 
     def _take(self, value: Any, name: str, example: int | None = None) -> Any:
         """An input of one example, or of them all."""
@@ -112,9 +126,10 @@ class Tensors:
             value = torch.stack(list(value))
         array = as_array(value)
         if self._lengths and data and data.type != "features":
-            own = {k: np.maximum(a * self._lengths[n] + b, 0) for k, n, a, b in data.binds if n in self._lengths}
+            padded = [bind for bind in data.binds if bind[1] in self._lengths]
+            own = {k: tuple([max(a * it + b, 0) for it in self._lengths[n]]) for k, n, a, b in padded}
             if own:
-                array, mask = _unpadded(array, [own.get(axis) for axis in range(max(own) + 1)], name)
+                array, mask = self._unpadded(array, tuple(map(own.get, range(max(own) + 1))), name)
         if isinstance(value, torch.Tensor) and data and data.type == "real":
             self.like = value if self.like is None and value.is_floating_point() else self.like
             self.sources += [Source(value, name, example, mask)] * value.requires_grad
@@ -140,8 +155,8 @@ class Tensors:
         def take(values: Any, name: str) -> Any:
             if not (self._lengths and name in outputs and _is_rectangular(values)):
                 return values
-            extents = list(batch.each([layout.shapes[outputs[name]][0] for layout in batch.layouts]).T)
-            return _unpadded(values, extents, name)[0] if extents else values
+            extents = tuple(zip(*[batch.layouts[kind].shapes[outputs[name]][0] for kind in batch.kinds], strict=True))
+            return self._unpadded(values, extents, name)[0] if extents else values
 
         if isinstance(Y := as_array(Y), Mapping):
             return _by_example({name: take(values, name) for name, values in Y.items()}, "Y")

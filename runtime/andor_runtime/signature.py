@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf, prod
 from typing import Any, Literal
 
-INTERFACE = 3  # Raised when generated modules of an earlier version would no longer run.
+INTERFACE = 4  # Raised when generated modules of an earlier version would no longer run.
 
 # All that generated code may import from `kernels.library`.
 KERNEL_NAMES = (
@@ -14,9 +14,10 @@ KERNEL_NAMES = (
     "exponential", "exponentiate", "fill", "finite_loss", "floor", "gain", "hand", "helper", "if_below", "integers",
     "is_narrow", "is_thin", "is_used", "key_of", "lane_max", "lane_sum", "lanes", "list_features", "list_uses", "log",
     "loss_if_unset", "mark", "matches", "maxima", "maximum", "minimum", "nearest", "nonzero", "normalise", "offer",
-    "open_entry", "packed", "pick", "power_of_two", "project", "project_with_care", "ratio", "reals", "reopen",
-    "scatter", "seek", "settle", "share", "sin", "size", "slot", "splat", "spring_shape", "sqrt", "sums", "support_of",
-    "table", "takes_share", "tell", "temper", "times", "unscaled", "use_root", "value_of", "weighted", "whole",
+    "open_entry", "packed", "partner", "pick", "power_of_two", "project", "project_with_care", "ratio", "reals",
+    "reopen", "scatter", "seek", "settle", "share", "sin", "size", "slot", "splat", "spring_shape", "sqrt", "sums",
+    "support_of", "table", "takes_share", "tell", "temper", "times", "unscaled", "use_root", "value_of", "weighted",
+    "whole",
 )  # fmt: skip
 
 Member = str | int

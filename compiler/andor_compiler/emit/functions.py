@@ -17,6 +17,7 @@ from andor_compiler.loops.ir import (
     Load,
     Local,
     Loop,
+    Partner,
     Quote,
     Statement,
     Value,
@@ -53,6 +54,7 @@ class FunctionPrinter(ExpressionPrinter):
         self._scope = names
         self._needs: dict[str, str] = {}
         self._quoted: list[str] = []
+        self._partner: Partner | None = None  # That is being printed.
         self.helpers: dict[Expr, list[str]] = {}
         self.known: dict[str, str] = {}
         self.plans: dict[Array, set[str]] = {}
@@ -65,7 +67,7 @@ class FunctionPrinter(ExpressionPrinter):
     def atom(self, expr: Expr) -> Text:
         match expr:
             case Var(name=name):
-                return Text(self._scope.find(name) or "")
+                return Text((self._partner and self._scope.find((name, Partner))) or self._scope.find(name) or "")
             case Size(name=name):
                 self.used.add("size")
                 known = self._module.get((expr, "known"), f"KNOWN_{name}") if name in self._labels else "-1"
@@ -82,28 +84,37 @@ class FunctionPrinter(ExpressionPrinter):
         self._needs[name] = definition
         return Text(name)
 
+    def _frame(self) -> str:
+        if not self._partner:
+            return "frame"
+        self.used.add("partner")
+        return self._need(Partner, "other", "partner(frame)").code
+
     def _buffer(self, buffer: Buffer) -> Text:
         array, arena = buffer.array, buffer.arena
+        is_borrowed = self._partner and self._partner.borrows and array.shared and arena == "values"
+        frame = "frame" if is_borrowed else self._frame()
         self.plans.setdefault(array, set()).update(self._kernel_plans)
-        opener, base = "codes" if array.role == "truth" else "table" if array.padded else "packed", f"frame.{arena}"
+        opener, base = "codes" if array.role == "truth" else "table" if array.padded else "packed", f"{frame}.{arena}"
         opener = "integers" if array.role == "table" and array.integer else opener
         if array.role in ("input", "constant"):
-            opener, base = "integers" if array.integer else "reals", f"address(frame.{arena}, {array.number})"
-            base = f"address(frame.inputs, {array.number}) + {base}" if arena == "slopes" else base
+            opener, base = "integers" if array.integer else "reals", f"address({frame}.{arena}, {array.number})"
+            base = f"address({frame}.inputs, {array.number}) + {base}" if arena == "slopes" else base
             self.used.add("address")
         self.used.add(opener)
         sides = ", ".join(self.number(side).code for axis in array.axes for side in (axis.start, axis.stop))
         definition = f"{opener}({base}, frame.layout, {array.number}, {sides})"
-        return self._need(buffer, f"{array.name}_{arena}" if arena in _SECOND_COPIES else array.name, definition)
+        name = f"{array.name}_{arena}" if arena in _SECOND_COPIES else array.name
+        return self._need((buffer, frame), name if frame == "frame" else f"{frame}_{name}", definition)
 
     def _reduction(self, expr: Reduce) -> Text:
         """A function of its own, so that it runs only if the expression around it needs it."""
         free = sorted(variables(expr))
         name = self._module.get(expr, f"{expr.op}_over_{expr.counter}")
-        args = ["frame", *(self.atom(Var(name=variable)).code for variable in free)]
+        args = [self._frame(), *(self.atom(Var(name=variable)).code for variable in free)]
         if expr not in self.helpers:
-            saved = self._scope, self._needs
-            self._scope, self._needs = self._module.inner(), {}
+            saved = self._scope, self._needs, self._partner
+            self._scope, self._needs, self._partner = self._module.inner(), {}, None
             parameters = ", ".join(["frame", *(self._scope.new(variable, variable) for variable in free)])
             counter, total = self._scope.new(expr.counter, expr.counter), self._scope.new((), "result")
             start, stop, body = (self.number(arg).code for arg in expr.args)
@@ -117,7 +128,7 @@ class FunctionPrinter(ExpressionPrinter):
                 lines = [f"{total} = {empty}", loop, f"{INDENT}{total} = {step.code}", f"return {total}"]
             self.used.add("helper")
             self.helpers[expr] = ["@helper", f"def {name}({parameters}):", *self._function_body(lines)]
-            self._scope, self._needs = saved
+            self._scope, self._needs, self._partner = saved
         return Text(f"{name}({', '.join(args)})")
 
     def value(self, value: Value) -> Text:
@@ -128,9 +139,11 @@ class FunctionPrinter(ExpressionPrinter):
             case Buffer():
                 return self._buffer(value)
             case Local(name=name):
-                return Text(self._scope.get(name, name))
+                return Text(
+                    self._scope.get((name, Partner), f"other_{name}") if self._partner else self._scope.get(name, name)
+                )
             case Field(name=name):
-                return Text(f"frame.{name}" if name else "frame")
+                return Text(f"{self._frame()}.{name}" if name else self._frame())
             case Width(extent=extent, in_tile=in_tile):
                 words = [
                     str(n.value) if isinstance(n, Int) else n.name
@@ -155,6 +168,10 @@ class FunctionPrinter(ExpressionPrinter):
                     if self._quoted[-1:] != [rule]:
                         yield from self._quotes[rule][: 1 if rule in self._quoted else None]
                         self._quoted.append(rule)
+                case Partner():
+                    self._partner = statement
+                    yield from self._lines([statement.statement], depth)
+                    self._partner = None
                 case Do(action=action):
                     yield self.value(action).code
                 case Assign(target=target, value=value, op=op):
@@ -207,9 +224,10 @@ class FunctionPrinter(ExpressionPrinter):
             if not lines:
                 self._scope, self._needs, self._quoted = self._module.inner(), {}, []
             lines += self._lines([statement])
-            summing = isinstance(statement.target, Local) if isinstance(statement, Assign) else summing
+            own = statement.statement if isinstance(statement, Partner) else statement
+            summing = isinstance(own.target, Local) if isinstance(own, Assign) else summing
             is_full = len(lines) > _LONGEST_FUNCTION and not summing and not isinstance(statement, Quote)
-            if is_full or i + 1 == len(body):
+            if i + 1 == len(body) or (is_full and not isinstance(body[i + 1], Partner)):
                 name = self._module.new((kernel.name, len(functions)), kernel.name)
                 purpose = f"Continues `{kernel.name}`." if functions else kernel.purpose
                 functions[name] = [

@@ -1,4 +1,4 @@
-"""The loop IR: five kinds of statement over arrays, scalars and vectors."""
+"""The loop IR: six kinds of statement over arrays, scalars and vectors."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -114,7 +114,16 @@ class Quote:
     rule: str
 
 
-Statement: TypeAlias = Assign | Loop | When | Do | Quote
+@dataclass(frozen=True)
+class Partner:
+    """A statement for the second of two examples, on its own tables and locals. If it `borrows`, it reads the values of
+    shared tables from the first's copy."""
+
+    statement: "Statement"
+    borrows: bool
+
+
+Statement: TypeAlias = Assign | Loop | When | Do | Quote | Partner
 FRAME = Field()
 
 

@@ -1,6 +1,6 @@
 """Lists every kernel of a plan. The runtime compiles each only when a query first needs it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from andor_compiler.graph.expressions import Real
@@ -11,6 +11,8 @@ from andor_compiler.loops.ir import Field, Statement, call, when
 from andor_compiler.loops.linear import LinearPasses
 from andor_compiler.loops.losses import OutputLoss
 from andor_compiler.loops.outside import BestOutside, Outside
+from andor_compiler.loops.pairs import gains_from_pairs, in_step, is_short
+from andor_compiler.loops.peephole import tidied
 from andor_compiler.loops.pruned import Joins, Pruned
 from andor_compiler.loops.sparse import rule_tables
 from andor_compiler.loops.storage import Storage
@@ -18,6 +20,7 @@ from andor_compiler.loops.terms import Terms
 
 _SUMS: dict[Semiring, str] = {"max": "best scores", "scaled": "scaled sums", "log": "log sums"}
 
+_PAIRED = ("inside_max", "outside_max", "inside_scaled", "outside_scaled")
 _BOTH = ("exact", "pruned")
 
 
@@ -37,6 +40,12 @@ def _pruned(joins: Joins, linear: LinearPasses, marginals: list[Statement]) -> I
         yield Kernel(f"inside_{name}", "Lists the entries of the charts that the beam keeps.", it.inside(), ("pruned",))
         yield Kernel(f"outside_{name}", "Counts the uses of each kept entry.", it.outside() + marginals, ("pruned",))
         yield Kernel(f"terms_{name}", "Lists the terms of one kept entry.", it.terms(), ("pruned",))
+
+
+def _for_pairs(kernels: Sequence[Kernel]) -> Iterator[Kernel]:
+    for it in kernels:
+        if it.name in _PAIRED and is_short(body := tidied(it.body)):
+            yield Kernel(f"{it.name}_paired", f"`{it.name}` for two examples at once.", list(in_step(body)))
 
 
 def make_kernels(storage: Storage, joins: Joins | None) -> list[Kernel]:
@@ -61,6 +70,7 @@ def make_kernels(storage: Storage, joins: Joins | None) -> list[Kernel]:
             Kernel(f"inside_{name}", f"Fills the charts with {sums} of {which}.", inside),
             Kernel(f"outside_{name}", f"Counts the uses of each entry, from its {sums}.", outside + marginals),
         ]
+    kernels += _for_pairs(kernels) if gains_from_pairs(storage) else []
     for counted in (False, True):
         suffix, best = "_counted" * counted, BestOutside(storage, "max", counted).build()
         kernels += [

@@ -43,6 +43,8 @@ def unfit(values: NDArray[Any], type_: str) -> tuple[int, str] | None:
         fits, expected = values <= _LARGEST_REAL, "a finite number or -inf"
     elif type_ == "bool":
         fits, expected = (values == 0) | (values == 1), "true or false"
+    elif values.dtype.kind == "i" and np.maximum.reduce(np.abs(values, dtype=float)) < _LARGEST_INTEGER:
+        return None
     else:
         fits, expected = (
             (values >= -_LARGEST_INTEGER) & (values <= _LARGEST_INTEGER) & (values == np.floor(values)),

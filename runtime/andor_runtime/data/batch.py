@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from andor_runtime.data.arrays import expected_shape
 from andor_runtime.data.bindings import Bindings, extreme, solve_sizes
 from andor_runtime.data.inputs import Column
-from andor_runtime.data.layout import Layout
+from andor_runtime.data.layout import Layout, Needs
 from andor_runtime.errors import DataError
 from andor_runtime.fields.options import Report
 from andor_runtime.kernels.frame import FIRST_CELL, FIRST_ENTRY, INPUTS, LAYOUT, address_of
 
+_WORK_OF_FEATURE = 16  # Operations.
 _MOST_LAYOUTS = 4096  # That are remembered between batches.
 
 
@@ -87,8 +88,7 @@ class Batch:
         self.beams: Mapping[int, Any] | None = None  # Of the charts, by array, if some layouts are pruned.
         extremes = _extremes(columns, bindings)
         keys, self.kinds = _kinds([*(column.shapes for column in columns), *extremes.values()], count)
-        self.layouts: list[Layout] = []
-        first = 0
+        layouts, first = list[Layout](), 0
         for number, key in enumerate(keys):
             layout = known.get(key)
             if layout is None:
@@ -96,7 +96,16 @@ class Batch:
                 layout = _layout(columns, first, {name: values[first] for name, values in extremes.items()}, bindings)
                 if len(known) < _MOST_LAYOUTS:
                     known[key] = layout
-            self.layouts.append(layout)
+            layouts.append(layout)
+        self.lay_out(layouts)
+
+    def lay_out(self, layouts: list[Layout]) -> None:
+        """Notes the `most` that any layout needs, and the `total_work`. NumPy would slow a small batch down."""
+        self.layouts, needs, works = layouts, [it.needs for it in layouts], [it.work for it in layouts]
+        self.most = needs[0] if len(needs) == 1 else Needs(*map(max, zip(Needs(), *needs, strict=True)))
+        self.total_work = works[0] * self.count if len(works) == 1 else sum(map(works.__getitem__, self.kinds))
+        for column in self.columns:
+            self.total_work += _WORK_OF_FEATURE * len(column.features.ids) if column.features else 0
 
     def note(self, i: int, report: Report) -> None:
         """A query may solve a field several times. If any of those is inexact, that is what is reported."""
@@ -115,7 +124,11 @@ class Batch:
         """Spreads a value for each layout over the examples."""
         if len(values) == 1:
             return np.repeat(values, self.count, axis=0)
-        return np.array(values)[self.kinds] if values else np.zeros(0, np.int64)
+        return np.array(values).take(self.kinds, 0) if values else np.zeros(0, np.int64)
+
+    @cached_property
+    def kind_numbers(self) -> NDArray[np.int64]:
+        return self.each(range(len(self.layouts)))
 
     @cached_property
     def is_pruned(self) -> NDArray[np.bool_]:
@@ -154,8 +167,7 @@ class Batch:
         return self.shelf.portions(examples) if self.shelf else [examples]
 
     def work_of(self, examples: NDArray[np.int64]) -> float:
-        """One example alone is the usual case where microseconds count."""
-        return self.layouts[0].work if self.count == 1 else float(self.work[examples].sum())
+        return self.total_work if len(examples) == self.count else float(self.work[examples].sum())
 
     @cached_property
     def work(self) -> NDArray[np.float64]:
@@ -163,5 +175,5 @@ class Batch:
         work = self.each([layout.work for layout in self.layouts])
         for column in self.columns:
             if column.features is not None:
-                work = work + 16 * np.diff(column.entries[column.starts])
+                work = work + _WORK_OF_FEATURE * np.diff(column.entries[column.starts])
         return work

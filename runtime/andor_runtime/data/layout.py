@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +41,14 @@ def weight_offsets(signature: Signature, sizes: Sizes) -> tuple[dict[int, int], 
     return offsets, end
 
 
+class Needs(NamedTuple):
+    """In all, in each arena of tables, and in each arena of outputs."""
+
+    bytes: int = 0
+    doubles: int = 0
+    entries: int = 0
+
+
 class Layout:
     """`doubles` is the length of a working arena. Outputs have `cells` cells, and `entries` values of cells.
     If it `is_pruned`, charts are lists that lie elsewhere, and their entries are numbered from `doubles` to `stop`."""
@@ -70,6 +78,7 @@ class Layout:
         self.operations = sum(rule.operations(sizes) for rule in signature.rules)
         self.work = float(self.operations + 4 * self.doubles) * (_WORK_OF_FIELD if signature.field else 1)
         self.bytes = 8 * (WORKING_ARENAS * self.doubles + 2 * self.entries)
+        self.needs = Needs(self.bytes, self.doubles, self.entries)
         self.walked: Any = None  # Its tables as walks see them, once one needs that.
         self.codecs: list[Any] = []  # Of the outputs, once an annotation or a prediction needs them.
 

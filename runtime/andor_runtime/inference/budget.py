@@ -35,7 +35,7 @@ def prune(batch: Batch, inference: Inference) -> None:
         warnings.warn("a rule of this grammar joins too many parts for a beam, so inference is exact", stacklevel=2)
     if signature.pruned:
         batch.beams = beams_by_array(signature, inference.beam if is_asked else AUTOMATIC)
-        batch.layouts = [it.pruned if is_asked or is_over_budget(it, inference) else it for it in batch.layouts]
+        batch.lay_out([it.pruned if is_asked or is_over_budget(it, inference) else it for it in batch.layouts])
 
 
 def describe_beam(layout: Layout, inference: Inference) -> str:

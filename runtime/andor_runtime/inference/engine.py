@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import pairwise
 from math import inf
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -26,20 +25,22 @@ from andor_runtime.inference.options import Inference
 from andor_runtime.inference.pipeline import Pipeline, Query, compose
 from andor_runtime.inference.repeats import probes
 from andor_runtime.inference.workspace import Workspace, bases
-from andor_runtime.kernels.driver import drive
+from andor_runtime.kernels.driver import Pairing, drive, drive_pairs
 from andor_runtime.kernels.frame import ANY_FAULT, MOST_WIDENED, Status, address_of
-from andor_runtime.threads import Shard, Subtotal, Tally, cuts, together
+from andor_runtime.threads import MOST_SHARDS, Shard, Subtotal, Tally, cuts, together
 
 if TYPE_CHECKING:
     from andor_runtime.inference.graphs import Graphs
 
 _LEAST_WORK = 5e6  # Operations in a shard: enough to hide the cost of handing it to a thread.
 _WORK_PER_WEIGHT = 50  # And in a shard with a gradient, enough to hide the cost of adding that up.
+# Pairs take as long to compile as the kernels for one example, and twice the memory: in examples and operations.
+_FEWEST_PAIRED, _LEAST_PAIRED, _HEAVIEST_PAIRED = 4, 2e6, 1e7
+_ROOM_PAIRED = 16 * MOST_SHARDS  # Bytes of the limit for each operation, so that pairs fit on any number of threads.
 _SPARSE = 25  # Entries of a dense table that take as long as one of a list.
 _FIRST_RECORDS = 1 << 20  # Memory that is never touched costs nothing, and running out costs a pass.
 _MOST_KEPT = 1 << 26  # Bytes in each arena of a workspace that is kept for the next query.
 _UNWEIGHTED = np.zeros(0)
-_BYTES, _DOUBLES, _ENTRIES = map(attrgetter, ("bytes", "doubles", "entries"))
 
 
 class Job(NamedTuple):
@@ -107,7 +108,7 @@ class Engine:
 
     def check_memory(self, batch: Batch, inference: Inference) -> int:
         """How many threads the batch's largest example leaves room for."""
-        largest = max(map(_BYTES, batch.layouts), default=0)
+        largest = batch.most.bytes
         lists = 0 if batch.beams is None else Pool.bytes(self._room(batch, inference))
         if largest > inference.memory:
             i = next(i for i in range(batch.count) if batch.layout(i).bytes == largest)
@@ -214,7 +215,7 @@ class Engine:
             raise DataError(f"example {i}: the sum of the scores overflows")
 
     def workspace(self, batch: Batch) -> Workspace:
-        doubles, entries = max(map(_DOUBLES, batch.layouts)), max(map(_ENTRIES, batch.layouts))
+        _, doubles, entries = batch.most
         try:
             idle = self._idle.pop()
         except IndexError:
@@ -228,7 +229,7 @@ class Engine:
 
     def _shards(self, batch: Batch, examples: Shard, is_fixed: bool, threads: int) -> list[Shard]:
         """`is_fixed` if each example must be in the same shard, whichever others are asked for."""
-        if len(examples) == batch.count == 1 or not (is_fixed or threads > 1):
+        if batch.count == 1 or batch.total_work < 2 * _LEAST_WORK or not (is_fixed or threads > 1):
             return [examples]
         if is_fixed and not batch.shelf:
             at = self.cuts(batch)
@@ -248,15 +249,31 @@ class Engine:
                 np.add(query.into, subtotal.sum, out=query.into)  # type: ignore[arg-type]
         return statuses
 
+    def _is_worth_pairing(self, batch: Batch, job: Job, shard: Shard) -> bool:
+        """It depends on the shard alone, as it decides the order of a gradient's sum."""
+        if batch.total_work < _LEAST_PAIRED or len(shard) < _FEWEST_PAIRED or not job.pipeline.can_pair(self.signature):
+            return False
+        work = batch.work[shard]
+        return bool(
+            work.sum() >= _LEAST_PAIRED and work.max() <= min(_HEAVIEST_PAIRED, job.inference.memory / _ROOM_PAIRED)
+        )
+
     def run_shards(self, batch: Batch, job: Job, values: Floats, statuses: NDArray[np.int32]) -> Tally:
         query, pipeline, inference, shards, first = job
-        workers = [self.workspace(batch) for _ in range(min(self.check_memory(batch, inference), len(shards)))]
+        workers = [self.workspace(batch) for _ in shards[: self.check_memory(batch, inference)]]
         checks, tally = [self.aim(worker, query, batch, inference, len(workers)) for worker in workers], Tally()
         weights = _UNWEIGHTED if query.weights is None else query.weights
-        before, after = (self.steps(pipeline), batch.rows, bases(query)), (weights, values, statuses)
+        steps, before, after = self.steps(pipeline), (batch.rows, bases(query)), (weights, values, statuses)
+        is_paired = [self._is_worth_pairing(batch, job, shard) for shard in shards]
+        paired_steps = self.steps(pipeline._replace(paired=True)) if any(is_paired) else steps
 
-        def run(worker: Workspace, shard: Shard) -> None:
-            drive(worker.frames, *before, shard, *after)
+        def run(worker: Workspace, shard: Shard, in_pairs: bool) -> None:
+            if in_pairs:
+                worker.aim_partner(query, batch)
+                pairing = Pairing(paired_steps, batch.kind_numbers, np.full(len(batch.layouts), -1))
+                drive_pairs(worker.frames, pairing, *before, shard, *after)
+                shard = shard[statuses[shard] == Status.ALONE]
+            drive(worker.frames, steps, *before, shard, *after)
 
         def stop() -> None:
             for worker in workers:
@@ -264,9 +281,9 @@ class Engine:
 
         work = batch.work_of(shards[0])
         for start in range(0, len(shards), len(workers)):
-            wave = list(zip(workers, shards[start:], strict=False))
-            together([partial(run, *pair) for pair in wave], work, stop, self, batch, batch.bound, query, checks)
-            for number, (worker, _) in enumerate(wave * pipeline.sums, first + start):
+            wave = list(zip(workers, shards[start:], is_paired[start:], strict=False))
+            together([partial(run, *task) for task in wave], work, stop, self, batch, batch.bound, query, checks)
+            for number, (worker, *_) in enumerate(wave * pipeline.sums, first + start):
                 tally.add(Subtotal(number, 1, worker.gradient))
                 worker.gradient.fill(0)
             for check in checks:

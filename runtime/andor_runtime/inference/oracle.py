@@ -44,7 +44,7 @@ class OracleKeeper:
         self._pipelines: list[Pipeline] = []
         self.oracle = Oracle(
             self._workspace.frames,
-            np.zeros((0, 0, 3), np.int64),
+            np.zeros((0, 0, 4), np.int64),
             np.zeros(0, np.int64),
             np.zeros(len(examples), np.int8),
             batch.rows,

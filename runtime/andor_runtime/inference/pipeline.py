@@ -84,7 +84,7 @@ class Query:
 
 class Pipeline(NamedTuple):
     """What to do for each example. `again` follows a listing at T = 0, and lists the next, disjoint derivation.
-    A listing may be `less_reference`."""
+    A listing may be `less_reference`. `paired` steps take two examples at once where they can."""
 
     semiring: Literal["max", "log", "scaled"]
     careful: bool
@@ -98,6 +98,7 @@ class Pipeline(NamedTuple):
     pruned: bool = False
     guided: bool = False
     widened: int = 0
+    paired: bool = False
 
     @property
     def sums(self) -> bool:
@@ -108,6 +109,12 @@ class Pipeline(NamedTuple):
         """A mask alone would let through a derivation that never sets an annotated cell."""
         return self.given == "nearest" or bool(self.given and any(output.is_set for output in signature.outputs))
 
+    def can_pair(self, signature: Signature) -> bool:
+        """Whether the main frame does all the work, by kernels that have a form for two examples."""
+        is_plain = not (self.careful or self.sparse or self.pruned or self.is_counted(signature))
+        has_kernel = f"inside_{self.semiring}_paired" in signature.kernels
+        return is_plain and has_kernel and self.result in ("", "decoded", "marginals", "gradient")
+
     def after(self, status: int) -> "Pipeline":
         """The slower way that an example needs, if it stopped for a suspect score, a wide spread or a narrow beam."""
         if status in (Status.NARROW, Status.NO_RECORDS):
@@ -116,11 +123,11 @@ class Pipeline(NamedTuple):
 
 
 class _Steps:
-    """A row for each step: its address, its frame, and whether it runs again to finish."""
+    """A row for each step: its address, its frame, if it runs again to finish, and if it takes both of a pair."""
 
     def __init__(self, pipeline: Pipeline, module: Generated, settings: Mapping[str, object]) -> None:
         self._pipeline, self._module, self._settings = pipeline, module, settings
-        self.rows: list[tuple[int, int, bool]] = []
+        self.rows: list[tuple[int, int, bool, bool]] = []
         self._scores = "scores_with_care" if pipeline.careful else "scores"
         self._root = [solve_field] * bool(module.signature.field)
         self._sparse = "_sparse" * pipeline.sparse
@@ -128,8 +135,10 @@ class _Steps:
 
     def add(self, *kernels: str | Callable[..., None], frame: int = MAIN, finishes: bool = False) -> None:
         for kernel in kernels:
+            both = self._pipeline.paired and f"{kernel}_paired" in self._module.signature.kernels
+            kernel = f"{kernel}_paired" if both else kernel
             addresses = self._module.kernel(kernel, self._settings) if isinstance(kernel, str) else [step(kernel)]
-            self.rows.extend((address, frame, finishes) for address in addresses)
+            self.rows.extend((address, frame, finishes, both) for address in addresses)
 
     def again(self) -> None:
         self.add("exclude_used", f"inside_max{self._sparse}", f"outside_max{self._sparse}")

@@ -41,6 +41,7 @@ class Workspace:
         self._gradient: Floats | None = None
         self._store = store
         self._pool: Pool | None = None
+        self._partner: Workspace | None = None
         self.frames = frames = np.zeros(4, FRAME)
         self._main, self._settings = frames[MAIN], tuple[object, ...]()
         self.arenas: dict[str, Floats] = {}
@@ -88,6 +89,13 @@ class Workspace:
         main["wants_gradient"] = query.result not in ("decoded", "marginals")
         if query.result in ("gradient", "usage", "summed"):
             main["gradient"] = address_of(self.gradient)
+
+    def aim_partner(self, query: Query, batch: Batch) -> None:
+        """The same for the second example of each pair, which has arenas of its own and adds to the same gradient."""
+        other = self._partner = self._partner or Workspace(self._store, self.doubles, self.entries)
+        other._gradient = self.gradient if query.pipeline.sums else other._gradient
+        other.aim(query, batch)
+        self._main["partner"] = address_of(other.frames)
 
     def _aim_slopes(self, slopes: Mapping[str, Floats], batch: Batch) -> int:
         self._distances = np.zeros(len(batch.bindings.signature.arrays), np.int64)

@@ -16,11 +16,12 @@ from andor_runtime.kernels.frame import (
     GIVEN,
     INPUTS,
     LAYOUT,
+    TAKES_BOTH,
     TRUTH,
     Status,
 )
 from andor_runtime.kernels.jit import entry, helper
-from andor_runtime.kernels.primitives import doubles, invoke, prefetch
+from andor_runtime.kernels.primitives import doubles, frame_at, invoke, prefetch
 
 _AHEAD = 16  # Cache lines of the next example's inputs. A short example would else spend most of its time waiting.
 
@@ -33,15 +34,30 @@ def fetch(start: int, lines: int) -> None:
 
 
 @helper
-def _run(frames: Any, steps: Any, rows: Any, bases: Any, i: int, weight: float, fresh: bool) -> int:
+def partner(frame: Any) -> Any:
+    return frame_at(frame.partner, frame)
+
+
+@helper
+def _foresee(rows: Any, i: int) -> None:
     for column in range(INPUTS, rows.shape[1]):
-        fetch(rows[i + 1, column], _AHEAD * (rows[i + 1, column] != 0))
+        fetch(rows[i, column], _AHEAD * (rows[i, column] != 0))
+
+
+@helper
+def _aim(frame: Any, rows: Any, bases: Any, i: int, weight: float, fresh: bool) -> None:
+    cells = 4 * rows[i, FIRST_CELL]
+    frame.layout, frame.inputs = rows[i, LAYOUT], rows.ctypes.data + 8 * (i * rows.shape[1] + INPUTS)
+    frame.given, frame.truth, frame.decoded = bases[GIVEN] + cells, bases[TRUTH] + cells, bases[DECODED] + cells
+    frame.example, frame.chances = i, bases[CHANCES] + 8 * rows[i, FIRST_ENTRY]
+    frame.weight, frame.fresh, frame.status, frame.offset, frame.listed = weight, fresh, 0, 0.0, 0
+
+
+@helper
+def _run(frames: Any, steps: Any, rows: Any, bases: Any, i: int, weight: float, fresh: bool) -> int:
+    _foresee(rows, i + 1)
     for k in range(len(frames)):
-        frame, cells = frames[k], 4 * rows[i, FIRST_CELL]
-        frame.layout, frame.inputs = rows[i, LAYOUT], rows.ctypes.data + 8 * (i * rows.shape[1] + INPUTS)
-        frame.given, frame.truth, frame.decoded = bases[GIVEN] + cells, bases[TRUTH] + cells, bases[DECODED] + cells
-        frame.example, frame.chances = i, bases[CHANCES] + 8 * rows[i, FIRST_ENTRY]
-        frame.weight, frame.fresh, frame.status, frame.offset, frame.listed = weight, fresh, 0, 0.0, 0
+        _aim(frames[k], rows, bases, i, weight, fresh)
     return _take(frames, steps)
 
 
@@ -78,6 +94,47 @@ def drive(
             results[i], fresh = frames[0].result, False
     if not fresh:
         _finish(frames[0], steps)
+
+
+@helper
+def _take_both(main: Any, steps: Any) -> bool:
+    """Whether neither example has stopped. None does once it has added to a gradient."""
+    for s in range(len(steps)):
+        invoke(steps[s, ADDRESS], main)
+        if not steps[s, TAKES_BOTH]:
+            invoke(steps[s, ADDRESS], partner(main))
+        if main.status | partner(main).status:
+            return False
+    return True
+
+
+class Pairing(NamedTuple):
+    """`kinds` numbers each example's layout, and `waiting` has -1 for each of those."""
+
+    steps: NDArray[np.int64]
+    kinds: NDArray[np.int64]
+    waiting: NDArray[np.int64]
+
+
+@entry
+def drive_pairs(
+    frames: Any, it: Pairing, rows: Any, bases: Any, examples: Any, weights: Any, results: Any, statuses: Any
+) -> None:
+    """Runs each example with the next that has its layout. One with no such partner is left `ALONE`, and so are both
+    if either stops."""
+    main, other, fresh = frames[0], partner(frames[0]), True
+    for j in examples:
+        i, statuses[j] = it.waiting[it.kinds[j]], Status.ALONE.value
+        it.waiting[it.kinds[j]] = j if i < 0 else -1
+        _foresee(rows, j + 1)
+        if i >= 0 and not main.stopped:
+            _aim(main, rows, bases, i, weights[i] if len(weights) else 1.0, fresh)
+            _aim(other, rows, bases, j, weights[j] if len(weights) else 1.0, fresh)
+            if _take_both(main, it.steps):
+                results[i], results[j], statuses[i], statuses[j], fresh = main.result, other.result, 0, 0, False
+    if not fresh:
+        _finish(main, it.steps)
+        _finish(other, it.steps)
 
 
 class Oracle(NamedTuple):

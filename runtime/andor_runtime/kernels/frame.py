@@ -30,6 +30,7 @@ _ADDRESSES = [
     "pool",  # Of the records of charts that are lists: see `records`.
     "beams",  # Of each listed chart's beam.
     "collector",  # Of the step that prunes a block.
+    "partner",  # Of the frame of the second example, for kernels that take two.
     "pruned",  # Of a flag for each example of the batch, which is set if a beam drops an entry.
 ]
 _INTEGERS = [
@@ -77,6 +78,7 @@ FRAME = np.dtype(
 class Status(IntEnum):
     """Why the steps for an example stopped."""
 
+    ALONE = -2  # The example could not be run in a pair.
     ABSENT = -1  # The example is lazy, and is not in memory.
     DONE = 0
     IMPOSSIBLE = 1  # There is no derivation.
@@ -105,7 +107,7 @@ LAYOUT, FIRST_CELL, FIRST_ENTRY, INPUTS = range(4)
 # Where a query's codes and marginals start, for the whole batch.
 GIVEN, TRUTH, DECODED, CHANCES = range(4)
 # The columns of a list of steps.
-ADDRESS, FRAME_NUMBER, FINISHES = range(3)
+ADDRESS, FRAME_NUMBER, FINISHES, TAKES_BOTH = range(4)
 
 POOL_HEADER, RECORD_LENGTH, RUN = 32, 4, 4  # In words.
 # A beam is its limits on rank and score, and then for each axis the radius of suppression, or `PER`.

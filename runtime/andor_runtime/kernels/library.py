@@ -1,6 +1,7 @@
 """What generated code imports: the names in `signature.KERNEL_NAMES`."""
 # ruff: noqa: F401, F403
 
+from andor_runtime.kernels.driver import partner
 from andor_runtime.kernels.features import credit, list_features, mark, project, project_with_care, scatter
 from andor_runtime.kernels.jit import helper
 from andor_runtime.kernels.leaves import checked, deduct, enlist, exclude, is_thin, settle, temper

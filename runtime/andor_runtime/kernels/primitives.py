@@ -34,6 +34,7 @@ from andor_runtime.kernels.tables import (
     extent,
     fill,
     flat,
+    frame_at,
     halves,
     integers,
     invoke,
@@ -51,8 +52,8 @@ from andor_runtime.kernels.vectors import Width, active, any_below, is_narrow, l
 
 __all__ = [
     "Width", "absolute", "active", "address", "any_below", "block", "codes", "cos", "doubles", "exp", "exp2",
-    "exponent", "exponential", "extent", "fill", "flat", "floor", "halves", "if_below", "integers", "inverse_power",
-    "invoke", "is_narrow", "lane_max", "lane_sum", "lanes", "log", "logarithm", "matches", "maxima", "maximum",
-    "minimum", "nearest", "nonzero", "packed", "pick", "power_of_two", "prefetch", "ratio", "reals", "share", "shorts",
-    "sin", "size", "slot", "splat", "sqrt", "sums", "table", "times", "weighted", "whole", "words",
+    "exponent", "exponential", "extent", "fill", "flat", "floor", "frame_at", "halves", "if_below", "integers",
+    "inverse_power", "invoke", "is_narrow", "lane_max", "lane_sum", "lanes", "log", "logarithm", "matches", "maxima",
+    "maximum", "minimum", "nearest", "nonzero", "packed", "pick", "power_of_two", "prefetch", "ratio", "reals", "share",
+    "shorts", "sin", "size", "slot", "splat", "sqrt", "sums", "table", "times", "weighted", "whole", "words",
 ]  # fmt: skip

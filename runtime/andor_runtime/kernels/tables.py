@@ -307,6 +307,12 @@ def invoke(function: Any, frame: Any) -> Any:
     return types.void(types.int64, frame), emit
 
 
+@primitive
+def frame_at(at: Any, like: Any) -> Any:
+    """The frame at an address."""
+    return like(types.int64, like), lambda _, builder, address, model: builder.inttoptr(address, model.type)
+
+
 def fetch_line(builder: Any, address: Any) -> None:
     place = builder.bitcast(address, ir.IntType(8).as_pointer())
     call_llvm(builder, "prefetch.p0", ir.VoidType(), place, INT32(0), INT32(3), INT32(1))

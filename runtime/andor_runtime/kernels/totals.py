@@ -49,7 +49,9 @@ def _empty(it: Total, width: Any, nothing: float) -> Any:
 @primitive
 def sums(width: Any) -> Any:
     """A total for `+=`."""
-    return _empty(Total(width.lanes, True), width, -0.0)  # Adding this zero, unlike the other, needs no instruction.
+    return _empty(
+        Total(width.lanes, True), width, 0.0
+    )  # LLVM would drop -0.0, and then might fuse either of two products.
 
 
 @primitive

@@ -15,7 +15,8 @@ class Curvature:
 
     def __init__(self, size: int, memory: int) -> None:
         self._vectors = np.zeros((memory, 2, size), np.float32 if size > _LARGE else np.float64)
-        self._products = np.zeros((2, memory, memory))  # Of each step, and each change, with each change.
+        # The changes' products with each other; and the inverse of the triangle of each step's with each later change.
+        self._products, self._inverse = np.zeros((2, memory, memory))
         self._order: list[int] = []  # The slots, oldest first.
 
     def __bool__(self) -> bool:
@@ -23,6 +24,7 @@ class Curvature:
 
     def forget(self) -> None:
         self._order = []
+        self._inverse.fill(0)
 
     @property
     def _rows(self) -> Vector:
@@ -38,9 +40,13 @@ class Curvature:
         for vector, kept in zip((step, change), self._vectors[slot], strict=True):
             np.multiply(vector, along**-0.5, out=kept, casting="same_kind")
         count = len(self._order)
-        self._products[:, :count, slot] = (self._rows @ self._vectors[slot, 1]).reshape(count, 2).T
-        self._products[1, slot, :count] = self._products[1, :count, slot]
-        self._products[:, slot, slot] = 1, length / along
+        by_step, by_change = (self._rows @ self._vectors[slot, 1]).reshape(count, 2).T
+        self._products[slot, :count] = self._products[:count, slot] = by_change
+        # Without its first row and column, a triangle's inverse is the rest of what it was.
+        inverse = self._inverse[:count, :count]
+        inverse[slot] = inverse[:, slot] = 0
+        inverse[:, slot] = inverse @ -by_step
+        inverse[slot, slot], self._products[slot, slot] = 1, length / along
 
     def latest(self, count: int) -> Vector:
         """Those steps, and then their changes. Each pair is scaled so that its product is 1."""
@@ -52,20 +58,17 @@ class Curvature:
         steps, changes = self._vectors[:count].swapaxes(0, 1)
         steps *= factors
         changes /= factors
-        self._products[1, :count, :count] = changes @ changes.T
+        self._products[:count, :count] = changes @ changes.T
 
     def direction(self, gradient: Vector) -> Vector:
         """-H g."""
         if not self._order:
             return -gradient
-        order, rows = self._order, self._rows
-        by_step, by_change = (rows @ gradient.astype(rows.dtype)).reshape(-1, 2)[order].T
-        step_change, change_change = (products[np.ix_(order, order)] for products in self._products)
-        triangle, scale = np.triu(step_change), 1 / change_change[-1, -1]
-        first = np.linalg.solve(triangle, by_step)
-        second = np.linalg.solve(triangle.T, np.diag(triangle) * first + scale * (change_change @ first - by_change))
-        mixture = np.empty((len(order), 2), rows.dtype)
-        mixture[order, 0], mixture[order, 1] = -second, scale * first
+        count, rows, last = len(self._order), self._rows, self._order[-1]
+        by_step, by_change = (rows @ gradient.astype(rows.dtype, copy=False)).reshape(count, 2).T
+        inverse, products = self._inverse[:count, :count], self._products[:count, :count]
+        first, scale, mixture = inverse @ by_step, 1 / products[last, last], np.empty((count, 2), rows.dtype)
+        mixture[:, 0], mixture[:, 1] = (scale * (by_change - products @ first) - first) @ inverse, scale * first
         direction: Vector = gradient * -scale
         direction += mixture.ravel() @ rows
         return direction
