@@ -156,6 +156,7 @@ def to_integer(x):
 PRIMITIVES = {
     "Width": Width,
     "lanes": lambda start, stop, w: (Lanes(k, stop - k, w.lanes) for k in range(start, stop, w.lanes)),
+    "each": lambda *ends: map(np.int64, range(*ends)),
     "splat": lambda value, width: np.full(width.lanes, value, float),
     "active": lambda at, value, idle: np.where(np.arange(at.count) < at.left, value, idle),
     "sums": lambda width: np.zeros(width.lanes),

@@ -10,7 +10,7 @@ INTERFACE = 4  # Raised when generated modules of an earlier version would no lo
 # All that generated code may import from `kernels.library`.
 KERNEL_NAMES = (
     "Width", "absolute", "active", "address", "allows", "block", "checked", "codes", "collect", "conclude",
-    "conclude_lists", "cos", "count_slot", "credit", "deduct", "distance_transform", "enlist", "exclude", "exp",
+    "conclude_lists", "cos", "count_slot", "credit", "deduct", "distance_transform", "each", "enlist", "exclude", "exp",
     "exponential", "exponentiate", "fill", "finite_loss", "floor", "gain", "hand", "helper", "if_below", "integers",
     "is_narrow", "is_thin", "is_used", "key_of", "lane_max", "lane_sum", "lanes", "list_features", "list_uses", "log",
     "loss_if_unset", "mark", "matches", "maxima", "maximum", "minimum", "nearest", "nonzero", "normalise", "offer",

@@ -94,6 +94,14 @@ class FunctionPrinter(ExpressionPrinter):
         array, arena = buffer.array, buffer.arena
         is_borrowed = self._partner and self._partner.borrows and array.shared and arena == "values"
         frame = "frame" if is_borrowed else self._frame()
+        name = f"{array.name}_{arena}" if arena in _SECOND_COPIES else array.name
+        name = self._module.get((buffer, frame), name if frame == "frame" else f"{frame}_{name}")
+        if name not in self._needs:
+            self._needs[name] = self._opening(buffer, frame)
+        return Text(name)
+
+    def _opening(self, buffer: Buffer, frame: str) -> str:
+        array, arena = buffer.array, buffer.arena
         self.plans.setdefault(array, set()).update(self._kernel_plans)
         opener, base = "codes" if array.role == "truth" else "table" if array.padded else "packed", f"{frame}.{arena}"
         opener = "integers" if array.role == "table" and array.integer else opener
@@ -103,9 +111,7 @@ class FunctionPrinter(ExpressionPrinter):
             self.used.add("address")
         self.used.add(opener)
         sides = ", ".join(self.number(side).code for axis in array.axes for side in (axis.start, axis.stop))
-        definition = f"{opener}({base}, frame.layout, {array.number}, {sides})"
-        name = f"{array.name}_{arena}" if arena in _SECOND_COPIES else array.name
-        return self._need((buffer, frame), name if frame == "frame" else f"{frame}_{name}", definition)
+        return f"{opener}({base}, frame.layout, {array.number}, {sides})"
 
     def _reduction(self, expr: Reduce) -> Text:
         """A function of its own, so that it runs only if the expression around it needs it."""
@@ -117,8 +123,8 @@ class FunctionPrinter(ExpressionPrinter):
             self._scope, self._needs, self._partner = self._module.inner(), {}, None
             parameters = ", ".join(["frame", *(self._scope.new(variable, variable) for variable in free)])
             counter, total = self._scope.new(expr.counter, expr.counter), self._scope.new((), "result")
-            start, stop, body = (self.number(arg).code for arg in expr.args)
-            loop = f"for {counter} in range({start}, {stop}):"
+            loop = f"for {counter} in {self.value(call('each', *expr.args[:2])).code}:"
+            body = self.number(expr.args[2]).code
             if expr.op == "all":
                 lines = [loop, f"{INDENT}if not {body}:", f"{INDENT * 2}return False", "return True"]
             else:
@@ -194,7 +200,7 @@ class FunctionPrinter(ExpressionPrinter):
 
     def _values(self, loop: Loop) -> str:
         if loop.backwards:
-            return f"range({self.number(subtract(loop.stop, 1)).code}, {self.number(subtract(loop.start, 1)).code}, -1)"
+            return self.value(call("each", subtract(loop.stop, 1), subtract(loop.start, 1), Int(value=-1))).code
         ends = [self.number(loop.start), self.number(loop.stop)]
         if entry := loop.nonzero:
             return self.call(
@@ -202,7 +208,7 @@ class FunctionPrinter(ExpressionPrinter):
             ).code
         if loop.width:
             return self.call("lanes", [*ends, self.value(loop.width)]).code
-        return f"range({ends[0].code}, {ends[1].code}{f', {loop.step}' * (loop.step > 1)})"
+        return self.call("each", [*ends, *[Text(str(loop.step))] * (loop.step > 1)]).code
 
     def _block(self, body: Sequence[Statement], scope: Names, depth: int) -> list[str]:
         outer, self._scope = self._scope, scope

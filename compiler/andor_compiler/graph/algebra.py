@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -98,7 +99,13 @@ def apply(op: Operator, *operands: Expr | int) -> Expr:
         return args[0]
     if (op == "*" and args[0] == ONE) or (op == "+" and args[0] == ZERO):
         return args[1]
-    if not all(map(is_integer, args)) or is_guarded(node):
+    return _on_integers(node) if all(map(is_integer, args)) else node
+
+
+@lru_cache(maxsize=1 << 14)
+def _on_integers(node: Op) -> Expr:
+    op, args = node.op, node.args
+    if is_guarded(node):
         return node
     if op == "//" and args[1] == ONE:
         return args[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import apply
@@ -14,7 +15,7 @@ from andor_compiler.loops.nests import Space
 from andor_compiler.loops.storage import Storage
 from andor_compiler.loops.transforms import Transformer
 from andor_compiler.plan.axes import shape
-from andor_compiler.plan.scope import Axis, Scope, is_fixed
+from andor_compiler.plan.scope import Axis, Scope, Setting, is_fixed
 from andor_compiler.plan.tables import Chart, Clause, Leaf, Linear, Outputs, Stage, Sweep, Table
 
 FRESH = Field("fresh")
@@ -32,6 +33,27 @@ class Front:
             *chart.domain,
             *(apply("==", sweep.measures[chart].expr(), level) for sweep, level in self.sweeps),
         ]
+
+
+@lru_cache(maxsize=64)
+def _level(sweep: Sweep, setting: Setting) -> Axis:
+    """A variable that runs over all the values of the sweep's measures. All kernels have the same, and so share proofs."""
+    measures = list(sweep.measures.values())
+    names = {name for measure in measures for name in measure.variables if measure.expr() == Var(name=name)}
+    name = setting.fresh(min(names) if names else "level")
+    spans = []
+    for chart, measure in sweep.measures.items():
+        scope = Scope(setting, "", setting.facts, {axis.name: axis for axis in chart.axes})
+        loose = scope.interval(measure.expr())
+        assert loose is not None
+        scope = Scope(setting, "", scope.facts, {name: Axis(name, loose[0], apply("+", loose[1], 1))})
+        scope = scope.assume(*chart.conditions, apply("==", Var(name=name), measure.expr()))
+        spans.append(shape([Affine.of(Var(name=name))], scope).axes[0])
+    return Axis(
+        name,
+        scope.extreme("min", (s.start for s in spans)),
+        scope.extreme("max", (s.stop for s in spans)),
+    )
 
 
 class Builder:
@@ -114,30 +136,11 @@ class Builder:
         if isinstance(stage, Chart):
             body = visit(stage, front)
             return [Quote(stage.rule), *body] if body else []
-        level = self._level(stage)
+        level = _level(stage, self.setting)
         inside = Front(front.facts.assume(level.holds(level.var)), (*front.sweeps, (stage, level.var)))
         inner = reversed(stage.stages) if backwards else stage.stages
         body = [statement for part in inner for statement in self.walk(visit, part, inside, backwards)]
         return [body[0], Loop(level.name, level.start, level.stop, body[1:], backwards=backwards)] if body else []
-
-    def _level(self, sweep: Sweep) -> Axis:
-        """A variable that runs over all the values of the sweep's measures."""
-        measures = list(sweep.measures.values())
-        names = {name for measure in measures for name in measure.variables if measure.expr() == Var(name=name)}
-        name = self.setting.fresh(min(names) if names else "level")
-        spans = []
-        for chart, measure in sweep.measures.items():
-            scope = Scope(self.setting, "", self.setting.facts, {axis.name: axis for axis in chart.axes})
-            loose = scope.interval(measure.expr())
-            assert loose is not None
-            scope = Scope(self.setting, "", scope.facts, {name: Axis(name, loose[0], apply("+", loose[1], 1))})
-            scope = scope.assume(*chart.conditions, apply("==", Var(name=name), measure.expr()))
-            spans.append(shape([Affine.of(Var(name=name))], scope).axes[0])
-        return Axis(
-            name,
-            scope.extreme("min", (s.start for s in spans)),
-            scope.extreme("max", (s.stop for s in spans)),
-        )
 
     def outer_conditions(self, chart: Chart, conditions: Iterable[Expr]) -> list[Expr]:
         return [c for c in conditions if not any(self.storage.is_inner(chart, n) for n in self.own(chart, c))]

@@ -50,7 +50,11 @@ def _for_pairs(kernels: Sequence[Kernel]) -> Iterator[Kernel]:
 
 def make_kernels(storage: Storage, joins: Joins | None) -> list[Kernel]:
     program, linear = storage.setting.program, LinearPasses(storage)
-    kernels = [Kernel("scores", "Fills the leaves with scores.", linear.scores(careful=False), _BOTH)]
+    kernels = [
+        Kernel("scores", "Fills the leaves with scores.", linear.scores(careful=False), _BOTH),
+        Kernel("costs", "Adds the grammar's `cost` statements to the leaves.", linear.costs(), _BOTH),
+        Kernel("output_terms", "Adds the terms of the outputs that they set.", linear.output_terms(), _BOTH),
+    ]
     marginals = when(Field("wants_marginals"), linear.marginals())
     variants: list[tuple[Semiring, bool, bool]] = [(semiring, False, False) for semiring in _SUMS]
     if field := storage.plan.field:

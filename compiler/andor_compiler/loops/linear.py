@@ -1,6 +1,6 @@
 """The linear part of a plan: scores from weights, and its transpose, gradients from counts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import inf
 from typing import Literal
@@ -67,9 +67,7 @@ class LinearPasses(Builder):
         def add(table: Linear, term: Term) -> list[Statement]:
             factors: list[Value] = [term.coefficient] * (term.coefficient != ONE or term.operand is None)
             factors += self._operand(term)
-            if term.is_loss:
-                factors = [Field("loss_scale"), call("finite_loss", FRAME, factors[0], Int(value=term.fault or 0))]
-            elif careful:
+            if careful:
                 factors = [call("weighted", *factors)] if len(factors) == 2 else factors
                 if term.fault is not None:
                     factors = [call("checked", FRAME, factors[0], Int(value=term.fault))]
@@ -87,10 +85,29 @@ class LinearPasses(Builder):
             body += [s for term in terms for s in add(table, term)]
             if isinstance(table, Leaf):
                 body += [Do(call(f, FRAME, buffer)) for f in ("settle", "temper")[not careful :]]
-            body += when(Field("has_loss"), [s for term in table.terms if term.is_loss for s in add(table, term)])
-            return body + when(Field("has_terms"), [s for t in table.terms if _is_output(t) for s in add(table, t)])
+            return body
 
         return self.once_if_shared((t for t in self.plan.tables if isinstance(t, Linear | Projection)), fill)
+
+    def _adding(self, factors: Callable[[Term], list[Value]]) -> list[Statement]:
+        """Adds each term that has factors to its table."""
+
+        def add(leaf: Table) -> list[Statement]:
+            assert isinstance(leaf, Linear)
+            target = self.storage.load(leaf.entry, "values")
+            body = [s for term in leaf.terms if (own := factors(term)) for s in self._over(leaf, term, target, own)]
+            return [Quote(leaf.rule), *body] if body else []
+
+        return self.once_if_shared((table for table in self.plan.tables if isinstance(table, Linear)), add)
+
+    def costs(self) -> list[Statement]:
+        def factors(term: Term) -> list[Value]:
+            return [Field("loss_scale"), call("finite_loss", FRAME, term.coefficient, Int(value=term.fault or 0))]
+
+        return self._adding(lambda term: factors(term) if term.is_loss else [])
+
+    def output_terms(self) -> list[Statement]:
+        return self._adding(lambda term: self._operand(term) if _is_output(term) else [])
 
     def entropy(self) -> list[Statement]:
         leaves, buffer = (table for table in self.plan.tables if isinstance(table, Leaf)), self.storage.buffer

@@ -200,7 +200,7 @@ class Field(Table):
         return (access for family in self.families for access in family.accesses)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sweep:
     """Recursive charts, filled level by level. An entry's level is its chart's measure."""
 

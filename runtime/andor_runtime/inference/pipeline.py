@@ -128,7 +128,6 @@ class _Steps:
     def __init__(self, pipeline: Pipeline, module: Generated, settings: Mapping[str, object]) -> None:
         self._pipeline, self._module, self._settings = pipeline, module, settings
         self.rows: list[tuple[int, int, bool, bool]] = []
-        self._scores = "scores_with_care" if pipeline.careful else "scores"
         self._root = [solve_field] * bool(module.signature.field)
         self._sparse = "_sparse" * pipeline.sparse
         self._is_counted = pipeline.is_counted(module.signature)
@@ -140,6 +139,10 @@ class _Steps:
             addresses = self._module.kernel(kernel, self._settings) if isinstance(kernel, str) else [step(kernel)]
             self.rows.extend((address, frame, finishes, both) for address in addresses)
 
+    def _scores(self, given: object, terms: str) -> list[str]:
+        scores = "scores_with_care" if self._pipeline.careful else "scores"
+        return [scores, *["costs"] * (terms == "loss"), *["output_terms"] * bool(given or terms)]
+
     def again(self) -> None:
         self.add("exclude_used", f"inside_max{self._sparse}", f"outside_max{self._sparse}")
         self.add(*[reference.uncount_reference] * self._pipeline.less_reference)
@@ -150,10 +153,12 @@ class _Steps:
         pipeline = self._pipeline
         passes: list[Any] = [] if pipeline.pruned else [f"inside_max{self._sparse}", *self._root]
         if pipeline.given == "nearest":
-            self.add(outputs.clear_terms, outputs.default_loss, "loss", self._scores, *passes, frame=NEARING)
+            self.add(
+                outputs.clear_terms, outputs.default_loss, "loss", *self._scores(True, "loss"), *passes, frame=NEARING
+            )
         elif self._is_counted:
             check = [outputs.check_count] * bool(passes)
-            self.add(outputs.clear_terms, outputs.mask, self._scores, *passes, *check, frame=COUNTING)
+            self.add(outputs.clear_terms, outputs.mask, *self._scores(True, ""), *passes, *check, frame=COUNTING)
 
     def leaves(self, frame: int = MAIN) -> None:
         pipeline = self._pipeline
@@ -163,7 +168,9 @@ class _Steps:
             self.add(
                 *(outputs.import_marginals, "risk") if pipeline.terms == "risk" else (outputs.default_loss, "loss")
             )
-        self.add(*[outputs.mask] * (pipeline.given == "mask"), self._scores, frame=frame)
+        self.add(
+            *[outputs.mask] * (pipeline.given == "mask"), *self._scores(pipeline.given, pipeline.terms), frame=frame
+        )
 
     def lists(self, frame: int = MAIN) -> str:
         """The forward pass under a beam; gives the name of the backward one."""
@@ -211,7 +218,7 @@ class _Steps:
                 else outputs.export_marginals
             )
         elif result == "entropy":
-            add(*[self._scores] * (variant == "scaled"), "entropy")
+            add(*self._scores(pipeline.given, pipeline.terms) * (variant == "scaled"), "entropy")
         else:
             add(*[reference.uncount_reference] * pipeline.less_reference)
             add(*("gradient", features.list_gradient) if result == "summed" else [result], finishes=result != "uses")

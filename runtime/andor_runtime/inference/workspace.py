@@ -54,8 +54,8 @@ class Workspace:
         frames["weights"], frames["constants"] = address_of(store.values), address_of(store.directory)
         frames["blame"], frames["weight_count"] = NO_BLAME, len(store.values)
         for frame in (frames[COUNTING], frames[NEARING]):
-            frame["values"], frame["has_terms"] = frame["support"], True
-        frames[COUNTING]["reward"], frames[NEARING]["has_loss"], frames[NEARING]["loss_scale"] = 1, True, -1
+            frame["values"] = frame["support"]
+        frames[COUNTING]["reward"], frames[NEARING]["loss_scale"] = 1, -1
 
     def aim(self, query: Query, batch: Batch) -> None:
         """Sets the frames for a query on a batch."""
@@ -74,7 +74,6 @@ class Workspace:
             query.flat,
             query.risk is None,
             query.loss_scale,
-            not query.given,
             query.blame,
             query.result,
         )
@@ -82,8 +81,7 @@ class Workspace:
             return
         self._settings = settings
         main["scale"] = 0 if query.flat or query.risk is not None else 1 / temperature
-        main["has_loss"], main["loss_scale"] = bool(query.loss_scale), query.loss_scale / temperature
-        main["has_terms"], main["blame"] = bool(query.given or query.loss_scale or query.risk is not None), query.blame
+        main["loss_scale"], main["blame"] = query.loss_scale / temperature, query.blame
         main["wants_entropy"], main["inexact"] = query.result == "entropy", False
         main["wants_marginals"] = query.result in ("decoded", "marginals", "entropy")
         main["wants_gradient"] = query.result not in ("decoded", "marginals")
@@ -114,7 +112,7 @@ class Workspace:
         frames["pool"], frames["beams"], frames["collector"] = self._pool.address, address_of(self._beams), step(prune)
         frames["pruned"], frames["summing"] = address_of(batch.was_pruned), bool(query.temperature)
         main["unused"] = -inf if query.result == "marginals" and not query.temperature else 0
-        guide["has_terms"], guide["scale"] = True, main["scale"]
+        guide["scale"] = main["scale"]
 
     def stop(self) -> None:
         """For good, from another thread."""

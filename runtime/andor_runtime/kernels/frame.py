@@ -38,8 +38,6 @@ _INTEGERS = [
     "inexact",  # Its field was solved approximately.
     "fresh",  # The tables that examples share are yet to be filled.
     "finishing",  # The last example is done, and shared tables have their final counts.
-    "has_terms",
-    "has_loss",
     "wants_gradient",
     "wants_marginals",
     "wants_entropy",

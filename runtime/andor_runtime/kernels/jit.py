@@ -7,6 +7,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.ccallback import CFunc
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.untyped_passes import InlineClosureLikes
 
 from andor_runtime import cache
 from andor_runtime.collector import uncollected
@@ -17,6 +20,29 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Fused multiply-adds are the only liberty: any other fast-math flag would change what -inf does.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_rewrites": True, "_nrt": False}
+
+
+class _Library(JITCodeLibrary):  # type: ignore[misc]
+    """One run of LLVM's passes, where Numba makes three. A step's vectors are explicit, so the highest level would add
+    only copies of its loops."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager(opt=min(2, numba.config.OPT))
+        passes.run(self._final_module, builder)
+
+
+class _Lean(CompilerBase):  # type: ignore[misc]
+    """Numba's pipeline for steps, which have no closures to look for."""
+
+    def define_pipelines(self) -> list[Any]:
+        state, pipeline = self.state, DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [it for it in pipeline.passes if it[0] is not InlineClosureLikes]
+        state.library = _Library(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library.enable_object_caching()
+        return [pipeline]
 
 
 def _lazily(function: Callable[..., Any], **options: bool) -> Any:
@@ -32,7 +58,7 @@ def helper(function: Function) -> Function:
 
 @remembered
 def _compiled(function: Callable[..., None]) -> Any:
-    compiled = CFunc(function, ((numba.from_dtype(FRAME),), numba.void), {}, _OPTIONS)
+    compiled = CFunc(function, ((numba.from_dtype(FRAME),), numba.void), {}, _OPTIONS, _Lean)
     compiled._cache = MachineCode(function)
     with cache.locked(compiled._cache.name), uncollected():
         compiled.compile()
