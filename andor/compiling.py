@@ -41,12 +41,7 @@ def generate(program: Program, differentiable: bool = False) -> str:
         with uncollected():
             return emit(make_plan(program, differentiable))
 
-    return cached_text(
-        cache.digest(
-            program.model_dump_json(), cache.version_of(Path(andor_compiler.__file__).parent), str(differentiable)
-        ),
-        translate,
-    )
+    return cached_text(_key(program.model_dump_json(), differentiable), translate)
 
 
 def read_grammar(grammar: str | os.PathLike[str], encoding: str = UTF8) -> tuple[str, str]:

@@ -7,7 +7,7 @@ import andor
 import reference
 from andor.compiling import differentiable_copy
 from andor_runtime.differentiable import Differentiable
-from andor_runtime.inference import engine
+from andor_runtime.inference import pairs
 from lessons import SENTINELS, Lesson, assert_close
 
 MOST = 12
@@ -155,8 +155,8 @@ def check_case(case, seed=0, walks=True, beam=None, slopes=True):
 def check_pairs(case, seed=0):
     """The same laws where every example has a partner of its sizes: mostly another example, or else its own copy."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(engine, "_FEWEST_PAIRED", 2)
-        patch.setattr(engine, "_LEAST_PAIRED", 0)
+        patch.setattr(pairs, "_FEWEST", 2)
+        patch.setattr(pairs, "_LEAST_WORK", 0)
         for options in ({}, {"scale": 300.0}, {"forbidden": 0.15}):
             trial = Trial(case, seed, **options)
             trial.examples += [*case.examples(trial.rng), trial.examples[-1]]

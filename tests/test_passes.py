@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import logsumexp, softmax
 
 import andor
-from andor_runtime.inference import engine
+from andor_runtime.inference import pairs as pairing
 
 SPRING = """
 input a: real[n]
@@ -113,7 +113,7 @@ def test_examples_in_pairs_get_what_they_get_alone(monkeypatch):
         return [*model.predict(X), *model.marginals(X), model.log_partition(X)], [value, *gradient.values()]
 
     alone, sums = answers()
-    monkeypatch.setattr(engine, "_LEAST_PAIRED", 0)
+    monkeypatch.setattr(pairing, "_LEAST_WORK", 0)
     paired, paired_sums = answers()
     assert any(pipeline.paired for pipeline in model.state.engine._steps)
     assert all(map(np.array_equal, paired, alone))

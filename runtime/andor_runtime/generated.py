@@ -40,7 +40,11 @@ class Generated:
         name = f"andor_{cache.digest(text)}"
         module = sys.modules[name] = ModuleType(name)  # Numba finds a cached function's module by name.
         linecache.cache[name] = (len(text), None, text.splitlines(True), name)  # For tracebacks.
-        exec(compile(text, name, "exec"), module.__dict__)
+        try:
+            exec(compile(text, name, "exec"), module.__dict__)
+        except ImportError as error:
+            if not str(error.name).startswith("andor_runtime"):  # Else another version wrote it, as is said below.
+                raise
         self.signature: Signature = getattr(module, "SIGNATURE", None)  # type: ignore[assignment]
         if not isinstance(self.signature, Signature) or self.signature.interface != INTERFACE:
             raise Error("this file was not written by this version of `andorc compile`; compile the grammar again")

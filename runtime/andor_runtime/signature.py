@@ -7,19 +7,6 @@ from typing import Any, Literal
 
 INTERFACE = 4  # Raised when generated modules of an earlier version would no longer run.
 
-# All that generated code may import from `kernels.library`.
-KERNEL_NAMES = (
-    "Width", "absolute", "active", "address", "allows", "block", "checked", "codes", "collect", "conclude",
-    "conclude_lists", "cos", "count_slot", "credit", "deduct", "distance_transform", "each", "enlist", "exclude", "exp",
-    "exponential", "exponentiate", "fill", "finite_loss", "floor", "gain", "hand", "helper", "if_below", "integers",
-    "is_narrow", "is_thin", "is_used", "key_of", "lane_max", "lane_sum", "lanes", "list_features", "list_uses", "log",
-    "loss_if_unset", "mark", "matches", "maxima", "maximum", "minimum", "nearest", "nonzero", "normalise", "offer",
-    "open_entry", "packed", "partner", "pick", "power_of_two", "project", "project_with_care", "ratio", "reals",
-    "reopen", "scatter", "seek", "settle", "share", "sin", "size", "slot", "splat", "spring_shape", "sqrt", "sums",
-    "support_of", "table", "takes_share", "tell", "temper", "times", "unscaled", "use_root", "value_of", "weighted",
-    "whole",
-)  # fmt: skip
-
 Member = str | int
 Sizes = Mapping[str, int]
 Box = Sequence[tuple[int, int]]  # The start and stop of each axis.

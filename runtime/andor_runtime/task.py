@@ -20,7 +20,7 @@ from andor_runtime.inference.options import Inference
 from andor_runtime.inference.queries import Queries
 from andor_runtime.learning.criteria import Criterion, OwnRisk
 from andor_runtime.learning.objective import Objective, Risk
-from andor_runtime.learning.pairs import Integers
+from andor_runtime.learning.problem import Integers
 from andor_runtime.learning.ranking import Pairs, Ranking
 from andor_runtime.learning.regularizers import Regularizer
 from andor_runtime.state import State

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from andor_compiler.check.values import Array, Label, Record, Row, Scalar, Value
 from andor_compiler.graph.algebra import ZERO
-from andor_compiler.graph.expressions import Cell, Expr, Guard, Int, Op, Read, Real, Size, Var, is_integer
+from andor_compiler.graph.expressions import Cell, Expr, Guard, Int, Op, Read, Real, Size, Var, is_integer, stem
 from andor_compiler.graph.nodes import Range
 from andor_runtime.errors import Place
 
@@ -16,7 +16,7 @@ def show(expr: Expr, binding: int = 0) -> str:
         case Int(value=value) | Real(value=value):
             return str(value)
         case Var(name=name) | Size(name=name):
-            return name.partition("'")[0]
+            return stem(name)
         case Guard(args=(_, inner)):
             return show(inner, binding)
         case Read(name=name) | Cell(name=name):

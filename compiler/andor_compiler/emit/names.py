@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Hashable, Iterable
 from itertools import count
 
-from andor_compiler.plan.scope import stem
+from andor_compiler.graph.expressions import stem
 
 _LONGEST = 48
 

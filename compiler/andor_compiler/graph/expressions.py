@@ -145,6 +145,11 @@ Expr: TypeAlias = Annotated[
 ]
 
 
+def stem(name: str) -> str:
+    """A variable's name as its author wrote it, without the suffix that makes it unique."""
+    return name.partition("'")[0]
+
+
 def walk(expr: Expr) -> Iterator[Expr]:
     """The expression and all that is inside it, outermost first."""
     stack = [expr]

@@ -37,7 +37,7 @@ class Front:
 
 @lru_cache(maxsize=64)
 def _level(sweep: Sweep, setting: Setting) -> Axis:
-    """A variable that runs over all the values of the sweep's measures. All kernels have the same, and so share proofs."""
+    """A variable that runs over all the values of the sweep's measures. Kernels share it, and so their proofs."""
     measures = list(sweep.measures.values())
     names = {name for measure in measures for name in measure.variables if measure.expr() == Var(name=name)}
     name = setting.fresh(min(names) if names else "level")

@@ -6,13 +6,13 @@ from functools import partial, reduce
 
 from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import ONE, ZERO, add, apply, conjuncts, multiply, substitute, subtract
-from andor_compiler.graph.expressions import Expr, Int, Var, variables
+from andor_compiler.graph.expressions import Expr, Int, Var, stem, variables
 from andor_compiler.graph.polyhedra import Facts
 from andor_compiler.loops.ir import FRAME, Array, Assign, Buffer, Local, Loop, Statement, Value, call
 from andor_compiler.loops.nests import Space
 from andor_compiler.loops.storage import Storage
 from andor_compiler.plan.beams import Listed
-from andor_compiler.plan.scope import Axis, stem
+from andor_compiler.plan.scope import Axis
 from andor_compiler.plan.tables import Access, Chart, Clause, Table
 from andor_runtime.kernels.frame import RUN
 

@@ -10,14 +10,13 @@ from functools import partial
 from math import inf
 
 from andor_compiler.graph.algebra import IMPOSSIBLE, ZERO, substitute
-from andor_compiler.graph.expressions import Expr, Int, Var, variables
+from andor_compiler.graph.expressions import Expr, Int, Var, stem, variables
 from andor_compiler.loops.builder import Front, has_outputs, has_weights
 from andor_compiler.loops.contraction import MAX_PLUS, OVERWRITE, Contraction
 from andor_compiler.loops.inside import Pass, add_up, multiply_all
 from andor_compiler.loops.ir import Assign, Field, Load, Local, Statement, Value, call, rewrite, when
 from andor_compiler.loops.nests import Space
 from andor_compiler.loops.terms import is_walked
-from andor_compiler.plan.scope import stem
 from andor_compiler.plan.tables import Access, Chart, Clause, Linear, Projection, Table
 
 

@@ -10,10 +10,10 @@ from functools import reduce
 
 from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import ONE, ZERO, add, apply, multiply
-from andor_compiler.graph.expressions import Expr, Int, Read, Var, variables
+from andor_compiler.graph.expressions import Expr, Int, Read, Var, stem, variables
 from andor_compiler.graph.nodes import Range
 from andor_compiler.loops.ir import Arena, Array, Buffer, Load, Role, Width
-from andor_compiler.plan.scope import Axis, stem, truth_of
+from andor_compiler.plan.scope import Axis, truth_of
 from andor_compiler.plan.tables import (
     Access,
     Chart,

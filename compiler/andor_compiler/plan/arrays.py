@@ -7,12 +7,12 @@ from math import prod
 from typing import NoReturn
 
 from andor_compiler.graph.algebra import TRUE, subtract, transform, unguarded
-from andor_compiler.graph.expressions import Cell, Expr, Int, Read, Var, contains, variables
+from andor_compiler.graph.expressions import Cell, Expr, Int, Read, Var, contains, stem, variables
 from andor_compiler.graph.nodes import And, Rule, Statement, Variable
 from andor_compiler.graph.rewriting import cells, declared, mentioned, narrowed, rewrite
 from andor_compiler.plan.chains import Chain, after
 from andor_compiler.plan.items import MOST_UNROLLED, block, clusters, hoist, items, unroll, values
-from andor_compiler.plan.scope import Scope, stem
+from andor_compiler.plan.scope import Scope
 from andor_runtime.errors import Place
 
 _MOST_LOOPS, _MOST_CHAINS = 8, 4  # Among the root's unrolled cells. With more, its graph is planned for each example.

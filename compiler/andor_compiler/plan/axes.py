@@ -6,9 +6,9 @@ from math import gcd
 
 from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import ZERO, add, apply, substitute, subtract
-from andor_compiler.graph.expressions import Expr, Op, Reduce, Var, is_integer
+from andor_compiler.graph.expressions import Expr, Op, Reduce, Var, is_integer, stem
 from andor_compiler.graph.polyhedra import as_condition, connected, eliminate
-from andor_compiler.plan.scope import Axis, Scope, is_fixed, stem
+from andor_compiler.plan.scope import Axis, Scope, is_fixed
 
 Footprint = frozenset[Affine]
 

@@ -23,7 +23,7 @@ from andor_compiler.graph.algebra import (
     transform,
     unguarded,
 )
-from andor_compiler.graph.expressions import Cell, Expr, Int, Reduce, Var, contains, variables, walk
+from andor_compiler.graph.expressions import Cell, Expr, Int, Reduce, Var, contains, stem, variables, walk
 from andor_compiler.graph.hazards import hazards
 from andor_compiler.graph.nodes import And, Call, Or, Plate, Range, Require, Rule, Statement, Variable
 from andor_compiler.graph.polyhedra import connected, eliminate
@@ -49,7 +49,7 @@ from andor_compiler.plan.items import (
     read,
     spine,
 )
-from andor_compiler.plan.scope import Scope, stem
+from andor_compiler.plan.scope import Scope
 from andor_runtime.errors import Place
 
 _WIDEST_WINDOW = 12

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from andor_compiler.graph.affine import Affine
-from andor_compiler.graph.expressions import Expr, Op, Var, variables
+from andor_compiler.graph.expressions import Expr, Op, Var, stem, variables
 from andor_compiler.plan.axes import Footprint, footprint, forms, ordered, shape, typical_size
 from andor_compiler.plan.order import OrderSearch, Steps
-from andor_compiler.plan.scope import MOST_LOOPS, Scope, stem
+from andor_compiler.plan.scope import MOST_LOOPS, Scope
 from andor_compiler.plan.tables import Access, Chart, Clause
 from andor_runtime.errors import Place
 

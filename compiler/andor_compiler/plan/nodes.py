@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from andor_compiler.graph.algebra import TRUE, apply, conjoin, is_guarded, transform, unguarded
-from andor_compiler.graph.expressions import Cell, Expr, Op, Read, Reduce, Var, contains, variables, walk
+from andor_compiler.graph.expressions import Cell, Expr, Op, Read, Reduce, Var, contains, stem, variables, walk
 from andor_compiler.graph.hazards import hazards
 from andor_compiler.graph.nodes import And, Cost, If, Or, Plate, Range, Require, Score, Statement, Variable, descend
 from andor_compiler.graph.rewriting import cells, declared, expressions, narrowed, rewrite, rewrite_origin
@@ -20,7 +20,7 @@ from andor_compiler.plan.items import (
     only_if,
     spine,
 )
-from andor_compiler.plan.scope import Scope, stem
+from andor_compiler.plan.scope import Scope
 
 
 def is_chosen(expr: Expr) -> bool:

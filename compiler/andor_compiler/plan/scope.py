@@ -19,7 +19,7 @@ from andor_compiler.graph.algebra import (
     unguarded,
     within,
 )
-from andor_compiler.graph.expressions import Expr, Int, Op, Read, Reduce, Size, Truth, Var, contains, is_condition
+from andor_compiler.graph.expressions import Expr, Int, Op, Read, Reduce, Size, Truth, Var, contains, is_condition, stem
 from andor_compiler.graph.nodes import Origin, Program, Range, SizeSource
 from andor_compiler.graph.polyhedra import Facts
 from andor_runtime.errors import Diagnostic, GrammarError, Place
@@ -27,11 +27,6 @@ from andor_runtime.errors import Diagnostic, GrammarError, Place
 MOST_LOOPS = 18  # In one nest. CPython refuses more than 20.
 # What to assume about sizes that are known only at run time, when choosing between plans.
 _TYPICAL_SHARED, _TYPICAL = 20, 100
-
-
-def stem(name: str) -> str:
-    """A variable's name as its author wrote it, without the suffix that makes it unique."""
-    return name.partition("'")[0]
 
 
 def truth_of(output: str, indices: Iterable[Expr] = ()) -> Read:

@@ -4,10 +4,10 @@ from math import prod
 
 from andor_compiler.graph.affine import Affine
 from andor_compiler.graph.algebra import add, subtract
-from andor_compiler.graph.expressions import Expr, Int, Read, Var
+from andor_compiler.graph.expressions import Expr, Int, Read, Var, stem
 from andor_compiler.graph.nodes import Range
 from andor_compiler.plan.axes import shape_of
-from andor_compiler.plan.scope import Axis, Scope, Setting, is_fixed, stem
+from andor_compiler.plan.scope import Axis, Scope, Setting, is_fixed
 from andor_compiler.plan.tables import Access, Linear, Table, Term, Weights
 
 _MOST_GROWTH = 2  # Over a table of just the placements that one score asks for.

@@ -1,8 +1,6 @@
 """Runs a query on a batch: on threads, and again with more care for the examples that need it."""
 
-import re
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from itertools import pairwise
 from math import inf
@@ -16,27 +14,26 @@ from andor_runtime.data.batch import Batch
 from andor_runtime.data.inputs import Column
 from andor_runtime.data.layout import Layout
 from andor_runtime.data.weights import Floats, WeightStore
-from andor_runtime.errors import DataError, Diagnostic, GrammarError, Place, TooLarge, in_units
+from andor_runtime.errors import DataError, TooLarge, in_units
 from andor_runtime.generated import Generated
 from andor_runtime.inference.beams import Pool
 from andor_runtime.inference.budget import is_over_budget, prune
 from andor_runtime.inference.callbacks import Callbacks, Step
+from andor_runtime.inference.faults import fault, raise_first_fault, set_twice
 from andor_runtime.inference.options import Inference
+from andor_runtime.inference.pairs import is_worth_pairing
 from andor_runtime.inference.pipeline import Pipeline, Query, compose
 from andor_runtime.inference.repeats import probes
 from andor_runtime.inference.workspace import Workspace, bases
 from andor_runtime.kernels.driver import Pairing, drive, drive_pairs
-from andor_runtime.kernels.frame import ANY_FAULT, MOST_WIDENED, Status, address_of
-from andor_runtime.threads import MOST_SHARDS, Shard, Subtotal, Tally, cuts, together
+from andor_runtime.kernels.frame import MOST_WIDENED, Status, address_of
+from andor_runtime.threads import Shard, Subtotal, Tally, cuts, together
 
 if TYPE_CHECKING:
     from andor_runtime.inference.graphs import Graphs
 
 _LEAST_WORK = 5e6  # Operations in a shard: enough to hide the cost of handing it to a thread.
 _WORK_PER_WEIGHT = 50  # And in a shard with a gradient, enough to hide the cost of adding that up.
-# Pairs take as long to compile as the kernels for one example, and twice the memory: in examples and operations.
-_FEWEST_PAIRED, _LEAST_PAIRED, _HEAVIEST_PAIRED = 4, 2e6, 1e7
-_ROOM_PAIRED = 16 * MOST_SHARDS  # Bytes of the limit for each operation, so that pairs fit on any number of threads.
 _SPARSE = 25  # Entries of a dense table that take as long as one of a list.
 _FIRST_RECORDS = 1 << 20  # Memory that is never touched costs nothing, and running out costs a pass.
 _MOST_KEPT = 1 << 26  # Bytes in each arena of a workspace that is kept for the next query.
@@ -164,13 +161,13 @@ class Engine:
         if status == Status.NO_RECORDS:
             self._more_records(batch, stopped[0], inference)
         if status == Status.SET_TWICE:
-            raise self._set_twice(stopped[0])
+            raise set_twice(self.signature, stopped[0])
         if status >= Status.BAD_LOSS:
-            raise self._fault(batch, stopped[0], status - Status.BAD_LOSS)
+            raise fault(batch, stopped[0], status - Status.BAD_LOSS)
         if status == Status.SUSPECT:
             if pipeline.careful:
                 raise DataError(f"example {stopped[0]}: a score overflows at this temperature")
-            self._raise_faults(batch, stopped, inference)
+            raise_first_fault(batch, stopped, lambda query, among: self.run(batch, query, inference, among))
 
     def _room(self, batch: Batch, inference: Inference) -> int:
         """How many records a thread's pool has."""
@@ -184,35 +181,6 @@ class Engine:
                 " keeps; `Inference(beam=…)` narrows it, and `Inference(memory=…)` sets the limit"
             )
         self.records *= 4
-
-    def _fault(self, batch: Batch, i: int, number: int) -> DataError:
-        message, sizes = self.signature.faults[number], batch.layout(i).sizes
-        named = [
-            f"{name} = {sizes[name]}" for name in sizes if re.search(rf"`[^`]*\.\.[^`]*\b{re.escape(name)}\b", message)
-        ]
-        return DataError(f"example {i}: {message}" + f" ({', '.join(named)})" * bool(named))
-
-    def _set_twice(self, i: int) -> GrammarError:
-        diagnostics = [
-            Diagnostic(
-                place=Place.model_validate(dict(zip(Place.model_fields, output.place, strict=True))),
-                message=f"a derivation of example {i} sets a cell of an output twice; `{output.name}` is set by rules",
-                suggestion="let each derivation reach at most one `set` for a cell",
-            )
-            for output in self.signature.outputs
-            if output.is_set
-        ]
-        return GrammarError(diagnostics, self.signature.sources)
-
-    def _raise_faults(self, batch: Batch, suspects: Shard, inference: Inference) -> None:
-        """Raises the first fault that lies in a derivation that is otherwise possible."""
-        search = Query(0, blame=ANY_FAULT)
-        faulty = np.flatnonzero(self.run(batch, search, inference, suspects) > 0)[:1]
-        for i in faulty:
-            for number in range(len(self.signature.faults)):
-                if self.run(batch, replace(search, blame=number), inference, faulty)[i] > 0:
-                    raise self._fault(batch, i, number)
-            raise DataError(f"example {i}: the sum of the scores overflows")
 
     def workspace(self, batch: Batch) -> Workspace:
         _, doubles, entries = batch.most
@@ -249,22 +217,13 @@ class Engine:
                 np.add(query.into, subtotal.sum, out=query.into)  # type: ignore[arg-type]
         return statuses
 
-    def _is_worth_pairing(self, batch: Batch, job: Job, shard: Shard) -> bool:
-        """It depends on the shard alone, as it decides the order of a gradient's sum."""
-        if batch.total_work < _LEAST_PAIRED or len(shard) < _FEWEST_PAIRED or not job.pipeline.can_pair(self.signature):
-            return False
-        work = batch.work[shard]
-        return bool(
-            work.sum() >= _LEAST_PAIRED and work.max() <= min(_HEAVIEST_PAIRED, job.inference.memory / _ROOM_PAIRED)
-        )
-
     def run_shards(self, batch: Batch, job: Job, values: Floats, statuses: NDArray[np.int32]) -> Tally:
         query, pipeline, inference, shards, first = job
         workers = [self.workspace(batch) for _ in shards[: self.check_memory(batch, inference)]]
         checks, tally = [self.aim(worker, query, batch, inference, len(workers)) for worker in workers], Tally()
         weights = _UNWEIGHTED if query.weights is None else query.weights
         steps, before, after = self.steps(pipeline), (batch.rows, bases(query)), (weights, values, statuses)
-        is_paired = [self._is_worth_pairing(batch, job, shard) for shard in shards]
+        is_paired = [is_worth_pairing(batch, pipeline, shard, inference.memory) for shard in shards]
         paired_steps = self.steps(pipeline._replace(paired=True)) if any(is_paired) else steps
 
         def run(worker: Workspace, shard: Shard, in_pairs: bool) -> None:

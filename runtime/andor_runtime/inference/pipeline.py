@@ -109,12 +109,6 @@ class Pipeline(NamedTuple):
         """A mask alone would let through a derivation that never sets an annotated cell."""
         return self.given == "nearest" or bool(self.given and any(output.is_set for output in signature.outputs))
 
-    def can_pair(self, signature: Signature) -> bool:
-        """Whether the main frame does all the work, by kernels that have a form for two examples."""
-        is_plain = not (self.careful or self.sparse or self.pruned or self.is_counted(signature))
-        has_kernel = f"inside_{self.semiring}_paired" in signature.kernels
-        return is_plain and has_kernel and self.result in ("", "decoded", "marginals", "gradient")
-
     def after(self, status: int) -> "Pipeline":
         """The slower way that an example needs, if it stopped for a suspect score, a wide spread or a narrow beam."""
         if status in (Status.NARROW, Status.NO_RECORDS):
@@ -210,13 +204,8 @@ class _Steps:
             return
         add(*["clear_best" if is_best else "clear_counts"] * len(root), *root, outside)
         if result in ("decoded", "marginals"):
-            add(
-                outputs.export_scores
-                if is_best
-                else outputs.decode
-                if result == "decoded"
-                else outputs.export_marginals
-            )
+            exports = {"decoded": outputs.decode, "marginals": outputs.export_marginals}
+            add(outputs.export_scores if is_best else exports[result])
         elif result == "entropy":
             add(*self._scores(pipeline.given, pipeline.terms) * (variant == "scaled"), "entropy")
         else:

@@ -1,4 +1,5 @@
 """Everything that is lowered straight to LLVM. All other kernels are plain Python over these."""
+# ruff: noqa: F401
 
 from andor_runtime.kernels.counting import each
 from andor_runtime.kernels.functions import (
@@ -50,11 +51,3 @@ from andor_runtime.kernels.tables import (
 )
 from andor_runtime.kernels.totals import maxima, sums, whole
 from andor_runtime.kernels.vectors import Width, active, any_below, is_narrow, lane_max, lane_sum, lanes, splat
-
-__all__ = [
-    "Width", "absolute", "active", "address", "any_below", "block", "codes", "cos", "doubles", "each", "exp", "exp2",
-    "exponent", "exponential", "extent", "fill", "flat", "floor", "frame_at", "halves", "if_below", "integers",
-    "inverse_power", "invoke", "is_narrow", "lane_max", "lane_sum", "lanes", "log", "logarithm", "matches", "maxima",
-    "maximum", "minimum", "nearest", "nonzero", "packed", "pick", "power_of_two", "prefetch", "ratio", "reals", "share",
-    "shorts", "sin", "size", "slot", "splat", "sqrt", "sums", "table", "times", "weighted", "whole", "words",
-]  # fmt: skip

@@ -12,9 +12,8 @@ import numpy as np
 from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.learning.dual import Dual, Implied, implied_weight
 from andor_runtime.learning.objective import Objective
-from andor_runtime.learning.pairs import Integers
 from andor_runtime.learning.planes import Bundles, Planes, foresee, measure, pair_of
-from andor_runtime.learning.problem import Vector
+from andor_runtime.learning.problem import Integers, Vector
 from andor_runtime.learning.terms import Plane, Terms
 
 _MOST_PLANES = 24  # For each term. Beyond it, the two with the least shares are merged.

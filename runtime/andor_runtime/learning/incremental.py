@@ -19,9 +19,8 @@ from andor_runtime.learning.dual import Dual
 from andor_runtime.learning.frank_wolfe import FrankWolfe
 from andor_runtime.learning.mining import SLACK, is_known, mine
 from andor_runtime.learning.objective import Objective, Risk
-from andor_runtime.learning.pairs import Integers
 from andor_runtime.learning.planes import Planes, add_plane, measure, move_planes
-from andor_runtime.learning.problem import Progress, Vector
+from andor_runtime.learning.problem import Integers, Progress, Vector
 from andor_runtime.learning.terms import Anchors, Compiled, Terms, anchor_height, anchor_shift, tangent
 
 _FIRST_GAP = 0.5  # Of the objective: where the first round ends, whose anchors are only a guess.

@@ -1,7 +1,8 @@
 """L-BFGS, with bounds on the weights, with L1 (OWL-QN), and by way of falling temperatures for a hard maximum."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,40 @@ _COOLING = 0.3
 _COLD_ENOUGH, _COLDEST = 100, 1e-7  # In tolerances, of what smoothing adds to the objective; and a temperature.
 
 Between = Callable[[Vector, float, Vector], tuple[float, Vector]]
+
+
+class _Reached(NamedTuple):
+    w: Vector
+    value: float
+    gradient: Vector
+    step: Vector
+
+
+def _search(
+    objective: Objective, start: Progress, slope: Vector, direction: Vector, length: float, box: tuple[Any, Any] | None
+) -> Generator[Progress, None, _Reached | None]:
+    """Along a line, which is bent to stay in the `box`. It reports each trial but the last, and gives the best."""
+    w, value, best = start.w, start.objective, None
+    for trial in range(_MOST_TRIALS):
+        if trial:
+            yield Progress(best.w, best.value) if best else start
+        step = direction if length == 1 else length * direction
+        candidate = w + step
+        if box:
+            step = np.clip(candidate, *box, out=candidate) - w
+        expected = float(slope @ step)
+        reached, gradient = objective(candidate)
+        if expected < 0 and reached <= (best.value if best else value + _SUFFICIENT_DECREASE * expected):
+            best = _Reached(candidate, reached, gradient, step)
+            if float(gradient @ step) >= _STILL_STEEP * expected:
+                break
+            length *= 4
+        elif best or abs(expected) <= 1e-15 * abs(value):
+            break
+        else:  # The minimum of the parabola through what is known, within reason.
+            excess = reached - value - expected
+            length *= min(0.5, max(0.05, -expected / (2 * excess))) if excess > 0 else 0.1
+    return best
 
 
 @dataclass(frozen=True)
@@ -97,36 +132,19 @@ class LBFGS:
             direction = curvature.direction(slope)
             if bounded:
                 direction *= free
-            length, best = 1 if curvature else 1 / float(np.linalg.norm(direction)), None
-            for trial in range(_MOST_TRIALS):
-                if trial:
-                    yield Progress(*(best or (w, value))[:2])
-                step = direction if length == 1 else length * direction
-                candidate = w + step
-                if bounded:
-                    step = np.clip(candidate, lower, upper, out=candidate) - w
-                expected = float(slope @ step)
-                reached, following = objective(candidate)
-                if expected < 0 and reached <= (best[1] if best else value + _SUFFICIENT_DECREASE * expected):
-                    best = candidate, reached, following, step
-                    if float(following @ step) >= _STILL_STEEP * expected:
-                        break
-                    length *= 4
-                elif best or abs(expected) <= 1e-15 * abs(value):
-                    break
-                else:  # The minimum of the parabola through what is known, within reason.
-                    excess = reached - value - expected
-                    length *= min(0.5, max(0.05, -expected / (2 * excess))) if excess > 0 else 0.1
-            if best is None or best[1] >= value:
+            length = 1 if curvature else 1 / float(np.linalg.norm(direction))
+            box = (lower, upper) if bounded else None
+            best = yield from _search(objective, Progress(w, value), slope, direction, length, box)
+            if best is None or best.value >= value:
                 if not curvature:  # Not even the steepest direction goes down: the rest is rounding.
                     yield Progress(w, value, converged=True)
                     return
                 curvature.forget()
                 values.pop()
                 continue
-            change = best[2] - gradient
+            change = best.gradient - gradient
             if has_kinks:
-                change -= l1 * (np.sign(best[0]) - np.sign(w))
-            curvature.add(best[3], change * free if bounded else change)
-            w, value, gradient = best[:3]
-            del best, change, direction, step, slope  # Each is as long as the weights.
+                change -= l1 * (np.sign(best.w) - np.sign(w))
+            curvature.add(best.step, change * free if bounded else change)
+            w, value, gradient = best.w, best.value, best.gradient
+            del best, change, direction, slope  # Each is as long as the weights.

@@ -3,12 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from andor_runtime.kernels.jit import entry, helper
-from andor_runtime.learning.problem import Vector
+from andor_runtime.learning.problem import Integers, Vector
 
-Integers = NDArray[np.int64]
 _LARGE = 1000  # Members of a group. NumPy's vectorised sort is then worth a call.
 
 

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from andor_runtime.errors import in_units
 from andor_runtime.kernels.driver import fetch
 from andor_runtime.kernels.jit import entry, helper
-from andor_runtime.learning.pairs import Integers
-from andor_runtime.learning.problem import Arrays, Vector
+from andor_runtime.learning.problem import Arrays, Integers, Vector
 from andor_runtime.learning.terms import CANCELLED, Plane, dot
 
 _PLANE = np.dtype(

@@ -11,6 +11,7 @@ from andor_runtime.fields.options import ConvexBP
 from andor_runtime.kernels.driver import Oracle
 
 Vector = NDArray[np.float64]
+Integers = NDArray[np.int64]
 Arrays = Mapping[str, NDArray[Any]]
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from andor_runtime.errors import DataError
 from andor_runtime.learning.criteria import Tangent, has_choices
 from andor_runtime.learning.objective import Risk
-from andor_runtime.learning.pairs import Groups, Integers, total_loss
-from andor_runtime.learning.problem import Problem, Vector
+from andor_runtime.learning.pairs import Groups, total_loss
+from andor_runtime.learning.problem import Integers, Problem, Vector
 from andor_runtime.learning.terms import Terms
 
 _MOST_LEVELS = 64  # That each get a threshold of their own choosing.

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from andor_runtime.kernels.driver import Oracle, ask, ask_again
 from andor_runtime.kernels.jit import entry, helper
-from andor_runtime.learning.pairs import Groups, Integers, group_loss
-from andor_runtime.learning.problem import Keeper, Problem, Vector
+from andor_runtime.learning.pairs import Groups, group_loss
+from andor_runtime.learning.problem import Integers, Keeper, Problem, Vector
 from andor_runtime.threads import together
 
 CANCELLED = 1e-12
