@@ -100,7 +100,7 @@ def expansion(_):
         check = "energy {:.1f}, {:.1f}".format(*energies)
         yield Row(f"Potts labelling, 128×128, K = {labels}", "gco", theirs, ours, check, 2)
         models = [_model(pair) for _ in range(6)]
-        first = fastest(lambda m=models, x=unary: m.pop().predict(x[None]), 5)
+        first = fastest(lambda m=models, x=unary: m.pop().predict(x[None]), 5, seconds=0)
         yield Row(f"The same with a new model, which must plan, K = {labels}", "gco", theirs, first, "")
 
 

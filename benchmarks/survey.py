@@ -75,8 +75,8 @@ def _peak():
 
 def _timed(run):
     try:
-        first = fastest(run, 1).seconds
-        return first if first > 0.02 else fastest(run, min(50, int(0.05 / first))).seconds
+        first = fastest(run, 1, seconds=0).seconds
+        return first if first > 0.02 else fastest(run, min(50, int(0.05 / first)), seconds=0).seconds
     except andor.TooLarge:  # A large field has no junction tree, and so no samples.
         return None
 

@@ -54,7 +54,7 @@ def measuring():
         measured.megabytes = _status("VmHWM") - before
 
 
-def fastest(run, repeats, seconds=0):
+def fastest(run, repeats, seconds=2):
     """The quickest of some runs, after one to warm up. They go on for `seconds`, to outlast a machine's slow spells."""
     best, until = Measured(float("inf"), answer=run()), time.perf_counter() + seconds
     with threadpool_limits(1):
