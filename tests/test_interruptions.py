@@ -9,10 +9,12 @@ from functools import partial
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from numba.core.codegen import JITCodeLibrary
 
 import andor
 from andor.cli import main
 from andor_runtime import checkpoints, threads
+from andor_runtime.kernels import jit
 from problems import flat, sequences
 
 
@@ -111,6 +113,27 @@ def test_ctrl_c_does_not_wait_for_compiled_code_and_keeps_the_best_weights(monke
     assert threads._abandoned, "the step is still under way"
     release.set(), threads.wait_for_abandoned()
     assert len(model.history) == 3 and sorted(flat(model)) == sorted(reported[-1])
+
+
+@pytest.mark.usefixtures("interruptible")
+def test_ctrl_c_is_not_lost_in_a_callback_of_llvm(monkeypatch):
+    release = threading.Event()
+
+    def interrupted(self, name, value):
+        if name == "_compiled" and value:  # The callback sets it.
+            os.kill(os.getpid(), signal.SIGINT)
+            release.wait(60)
+        object.__setattr__(self, name, value)
+
+    def nothing(frame):
+        pass
+
+    monkeypatch.setattr(jit.MachineCode, "load_overload", lambda *_: None)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(JITCodeLibrary, "__setattr__", interrupted)
+        jit.step(nothing)
+    release.set()
+    assert jit.step(nothing)
 
 
 def test_the_command_keeps_its_work_and_an_older_model(tmp_path, monkeypatch):

@@ -3,6 +3,8 @@
 import ctypes
 from collections.abc import Callable
 from functools import cache as remembered
+from math import inf
+from threading import current_thread, main_thread
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,6 +17,7 @@ from andor_runtime import cache
 from andor_runtime.collector import uncollected
 from andor_runtime.kernels.frame import FRAME
 from andor_runtime.kernels.machine_code import MachineCode
+from andor_runtime.threads import together
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -56,12 +59,21 @@ def helper(function: Function) -> Function:
     return cast(Function, _lazily(function, forceinline=True, no_cpython_wrapper=True))
 
 
+def _compile(compiled: Any, *signature: Any) -> None:
+    """Not on the main thread. There, Ctrl-C could land in a callback of LLVM's, which would swallow it."""
+
+    def run() -> None:
+        with cache.locked(compiled._cache.name), uncollected():
+            compiled.compile(*signature)
+
+    together([run], inf if current_thread() is main_thread() else 0, lambda: None)
+
+
 @remembered
 def _compiled(function: Callable[..., None]) -> Any:
     compiled = CFunc(function, ((numba.from_dtype(FRAME),), numba.void), {}, _OPTIONS, _Lean)
     compiled._cache = MachineCode(function)
-    with cache.locked(compiled._cache.name), uncollected():
-        compiled.compile()
+    _compile(compiled)
     return compiled
 
 
@@ -84,8 +96,7 @@ def entry(function: Function) -> Function:
 
     def run(*args: Any) -> Any:
         if not compiled.overloads:
-            with cache.locked(compiled._cache.name), uncollected():
-                compiled.compile(tuple(map(numba.typeof, args)))
+            _compile(compiled, tuple(map(numba.typeof, args)))
         return compiled(*args)
 
     return cast(Function, run)
