@@ -48,9 +48,9 @@ class Curvature:
         inverse[:, slot] = inverse @ -by_step
         inverse[slot, slot], self._products[slot, slot] = 1, length / along
 
-    def latest(self, count: int) -> Vector:
-        """Those steps, and then their changes. Each pair is scaled so that its product is 1."""
-        return self._vectors[self._order[-count:]].swapaxes(0, 1)
+    def latest(self, count: int) -> list[Vector]:
+        """Those steps, each with its change. A pair is scaled so that its product is 1."""
+        return [self._vectors[slot] for slot in self._order[-count:]]
 
     def rescale(self, factors: Vector) -> None:
         """For coordinates that are the old ones times these factors."""

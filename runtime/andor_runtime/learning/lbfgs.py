@@ -9,8 +9,8 @@ import numpy as np
 from andor_runtime.errors import DataError
 from andor_runtime.learning.curvature import Curvature
 from andor_runtime.learning.objective import Objective, Risk, check_positive, has_stalled
+from andor_runtime.learning.preconditioners import Rescaled, Whitened
 from andor_runtime.learning.problem import Progress, Vector
-from andor_runtime.learning.whitening import Whitened
 
 _SUFFICIENT_DECREASE, _STILL_STEEP = 1e-4, 0.9  # Wolfe's conditions.
 _MOST_TRIALS = 30
@@ -28,6 +28,15 @@ class _Reached(NamedTuple):
     value: float
     gradient: Vector
     step: Vector
+
+
+def _curvature(objective: Objective, memory: int, bounded: bool) -> Curvature:
+    if (
+        not objective.risk.is_convex
+    ):  # With several minima, long steps along faint directions might lead to a worse one.
+        return Curvature(len(objective.problem.slots), memory)
+    moments = objective.problem.moments()
+    return Whitened(objective, memory, moments, not bounded) if moments else Rescaled(objective, memory)
 
 
 def _search(
@@ -103,9 +112,7 @@ class LBFGS:
         has_kinks = bool(np.any(l1))
         bounded = has_kinks or bool(np.any(np.isfinite(objective.lower)) or np.any(np.isfinite(objective.upper)))
         memory = self.memory or int(np.clip(_REMEMBERED // max(1, len(w)), 10, 40))
-        # With several minima, long steps along an input's faint directions might lead to a worse one.
-        moments = objective.problem.moments() if objective.risk.is_convex else []
-        curvature = Whitened(objective, memory, moments, not bounded) if moments else Curvature(len(w), memory)
+        curvature = _curvature(objective, memory, bounded)
         value, gradient = objective(w)
         if not np.abs(gradient).max(initial=0) < _STEEPEST:
             raise DataError(
