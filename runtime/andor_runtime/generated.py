@@ -11,17 +11,9 @@ from typing import Any
 
 from andor_runtime import cache
 from andor_runtime.errors import Error
-from andor_runtime.kernels.frame import LANES, WIDEST, lanes_for
 from andor_runtime.signature import INTERFACE, Signature, Sizes
 
 _LARGEST_KNOWN = 64  # Longer loops gain too little to be compiled again for each length.
-
-
-@remembered
-def _has_wide_registers() -> bool:
-    from numba.core.registry import cpu_target
-
-    return "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 
 
 def cached_text(key: str, generate: Callable[[], str]) -> str:
@@ -58,11 +50,11 @@ class Generated:
     def settings(self, sizes: Sizes) -> dict[str, Any]:
         """The values of the module's constants that suit a model's sizes."""
         from andor_runtime.kernels.primitives import Width
+        from andor_runtime.kernels.registers import lanes_for
 
         signature = self.signature
-        widest = dict.fromkeys(signature.tiles, WIDEST if _has_wide_registers() else LANES)
         widths = {
-            name: Width(lanes_for(extent(sizes), widest.get(name, WIDEST)) if extent else LANES)
+            name: Width(lanes_for(extent(sizes) if extent else None, signature.sums.get(name, 1)))
             for name, extent in signature.widths.items()
         }
         return widths | {

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf, prod
 from typing import Any, Literal
 
-INTERFACE = 4  # Raised when generated modules of an earlier version would no longer run.
+INTERFACE = 5  # Raised when generated modules of an earlier version would no longer run.
 
 Member = str | int
 Sizes = Mapping[str, int]
@@ -234,7 +234,7 @@ class Signature:
     weights: Sequence[Weight]
     arrays: Sequence[Array]
     widths: Mapping[str, Callable[[Sizes], int] | None]
-    tiles: Sequence[str]  # Those of the widths that several vectors have at once.
+    sums: Mapping[str, int]  # Of each width, that are in registers at once, if that is more than 1.
     known: Mapping[str, str]
     faults: Sequence[str]
     rules: Sequence[Rule]

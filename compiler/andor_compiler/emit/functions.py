@@ -58,7 +58,7 @@ class FunctionPrinter(ExpressionPrinter):
         self.helpers: dict[Expr, list[str]] = {}
         self.known: dict[str, str] = {}
         self.plans: dict[Array, set[str]] = {}
-        self._kernel_plans: Sequence[str] = ()
+        self._kernel = Kernel("", "", [], ())
         # Loops over labels are short, so it pays to compile in their lengths.
         rows = [axis.extent for table in storage.plan.tables if isinstance(table, Chart | Leaf) for axis in table.axes]
         self._labels = {n.name for e in rows for n in walk(e) if isinstance(n, Size) and storage.setting.is_shared(n)}
@@ -102,7 +102,7 @@ class FunctionPrinter(ExpressionPrinter):
 
     def _opening(self, buffer: Buffer, frame: str) -> str:
         array, arena = buffer.array, buffer.arena
-        self.plans.setdefault(array, set()).update(self._kernel_plans)
+        self.plans.setdefault(array, set()).update(self._kernel.plans)
         opener, base = "codes" if array.role == "truth" else "table" if array.padded else "packed", f"{frame}.{arena}"
         opener = "integers" if array.role == "table" and array.integer else opener
         if array.role in ("input", "constant"):
@@ -150,13 +150,16 @@ class FunctionPrinter(ExpressionPrinter):
                 )
             case Field(name=name):
                 return Text(f"{self._frame()}.{name}" if name else self._frame())
-            case Width(extent=extent, in_tile=in_tile):
+            case Width(extent=extent, sums=sums):
+                value = Width(extent, sums := sums * self._kernel.examples)
                 words = [
                     str(n.value) if isinstance(n, Int) else n.name
                     for n in walk(extent or ONE)
                     if isinstance(n, Int | Size)
                 ]
-                name = self._module.get(value, "_".join(["TILE" if in_tile else "LANES", *words * bool(extent)]))
+                name = self._module.get(
+                    value, "_".join([f"LANES{sums}" if sums > 1 else "LANES", *words * bool(extent)])
+                )
                 self.widths[name] = value
                 return Text(name)
             case Apply(function="block" | "slot" as function, args=(buffer, *indices_)):
@@ -225,7 +228,7 @@ class FunctionPrinter(ExpressionPrinter):
         functions: dict[str, list[str]] = {}
         lines: list[str] = []
         summing = False  # Whether a local is live, which a new function would not see.
-        body, self._kernel_plans = tidied(kernel.body), kernel.plans
+        body, self._kernel = tidied(kernel.body), kernel
         for i, statement in enumerate(body):
             if not lines:
                 self._scope, self._needs, self._quoted = self._module.inner(), {}, []

@@ -160,7 +160,7 @@ class SignaturePrinter(TreePrinter):
                 for a in storage.arrays
             ),
             "widths": mapped({name: it.extent and self._extent(it.extent) for name, it in functions.widths.items()}),
-            "tiles": repr([name for name, it in functions.widths.items() if it.in_tile]),
+            "sums": repr({name: it.sums for name, it in functions.widths.items() if it.sums > 1}),
             "known": repr(functions.known),
             "faults": listed(map(_fault, setting.faults)),
             "rules": listed(

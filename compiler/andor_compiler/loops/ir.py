@@ -53,11 +53,11 @@ class Field:
 
 @dataclass(frozen=True)
 class Width:
-    """The number of lanes that suits an axis of this extent; None if examples differ in it. Several vectors must fit in
-    the registers if they are `in_tile`."""
+    """The number of lanes that suits an axis of this extent; None if examples differ in it. So many `sums` of it
+    must fit in the registers."""
 
     extent: Expr | None
-    in_tile: bool = False
+    sums: int = 1
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Lists every kernel of a plan. The runtime compiles each only when a query first needs it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from andor_compiler.graph.expressions import Real
 from andor_compiler.loops.contraction import MAX_PLUS
@@ -30,6 +30,7 @@ class Kernel:
     purpose: str
     body: list[Statement]
     plans: tuple[str, ...] = ("exact",)  # Those that run it. A plan has memory for just what its kernels use.
+    examples: int = 1  # That its vectors leave room for. A kernel and its paired form must round alike.
 
 
 def _pruned(joins: Joins, linear: LinearPasses, marginals: list[Statement]) -> Iterator[Kernel]:
@@ -42,10 +43,13 @@ def _pruned(joins: Joins, linear: LinearPasses, marginals: list[Statement]) -> I
         yield Kernel(f"terms_{name}", "Lists the terms of one kept entry.", it.terms(), ("pruned",))
 
 
-def _for_pairs(kernels: Sequence[Kernel]) -> Iterator[Kernel]:
+def _with_pairs(kernels: Sequence[Kernel]) -> Iterator[Kernel]:
     for it in kernels:
         if it.name in _PAIRED and is_short(body := tidied(it.body)):
-            yield Kernel(f"{it.name}_paired", f"`{it.name}` for two examples at once.", list(in_step(body)))
+            yield replace(it, examples=2)
+            yield Kernel(f"{it.name}_paired", f"`{it.name}` for two examples at once.", [*in_step(body)], examples=2)
+        else:
+            yield it
 
 
 def make_kernels(storage: Storage, joins: Joins | None) -> list[Kernel]:
@@ -74,7 +78,7 @@ def make_kernels(storage: Storage, joins: Joins | None) -> list[Kernel]:
             Kernel(f"inside_{name}", f"Fills the charts with {sums} of {which}.", inside),
             Kernel(f"outside_{name}", f"Counts the uses of each entry, from its {sums}.", outside + marginals),
         ]
-    kernels += _for_pairs(kernels) if gains_from_pairs(storage) else []
+    kernels = list(_with_pairs(kernels)) if gains_from_pairs(storage) else kernels
     for counted in (False, True):
         suffix, best = "_counted" * counted, BestOutside(storage, "max", counted).build()
         kernels += [

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import product
+from math import prod
 
 from andor_compiler.graph.algebra import add, apply, substitute, subtract
 from andor_compiler.graph.expressions import Expr, Int, Real, Var, variables
@@ -22,14 +23,14 @@ from andor_compiler.loops.ir import (
 from andor_compiler.loops.nests import Level, tested
 from andor_compiler.loops.storage import is_unit_stride
 
-_SIDE = 4  # 16 sums and 8 factors fill most of the vector registers.
+_SIDES = 4, 3  # Along the first axis and a second. 12 sums and 4 factors fill 16 vector registers.
 
 
-def _side(level: Level) -> int:
+def _side(level: Level, most: int) -> int:
     extent = subtract(level.stop, level.start)
     if not isinstance(extent, Int):
-        return _SIDE
-    tiles = max(1, -(-extent.value // _SIDE))
+        return most
+    tiles = max(1, -(-extent.value // most))
     return -(-extent.value // tiles)
 
 
@@ -61,7 +62,7 @@ def tiled(
         level = next((it for it in reversed(free) if it.name in uses(own) - uses(other)), None)
         places.append([{}])
         if level and not (lane in uses(own) and lane in variables(*target.indices) and width.extent):
-            steps[level.name] = _side(level)
+            steps[level.name] = _side(level, _SIDES[len(steps)])
             for k in range(1, steps[level.name]):
                 name = f"{level.name}'tile{k}"
                 opening.append(Assign(Local(name), apply("min", add(Var(name=level.name), k), subtract(level.stop, 1))))
@@ -69,7 +70,8 @@ def tiled(
     if not steps:
         return None
     across = lane not in variables(*target.indices)
-    width, body, closing = Width(None if across else width.extent, True), list[Statement](), list[Statement]()
+    width = Width(None if across else width.extent, prod(steps.values()))
+    body, closing = list[Statement](), list[Statement]()
     for name, factor, own_places in zip(("left", "right"), factors, places, strict=True):
         for k, values in enumerate(own_places):
             value = rewrite(factor, partial(substitute, values=values))

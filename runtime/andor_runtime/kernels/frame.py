@@ -118,14 +118,6 @@ LANES = 8  # Of each entry of a table of packs.
 WIDEST = 32  # Lanes. Arenas end with this much slack, as vectors overhang the ends of rows.
 
 
-def lanes_for(extent: int, widest: int = WIDEST) -> int:
-    """The width that covers an axis in the fewest vectors, with the least overhang."""
-    if extent <= 4:
-        return 4 if extent == 3 else max(1, extent)
-    vectors = -(-extent // widest)
-    return -(-extent // (8 * vectors)) * 8
-
-
 def pitch_for(extent: int) -> int:
     """The distance between rows of this length that keeps them aligned."""
     return -(-extent // 8) * 8 if extent > 4 else 4 if extent == 3 else extent

@@ -6,15 +6,27 @@ from functools import wraps
 from typing import Any
 
 from numba.core import types
+from numpy.polynomial import Chebyshev, Polynomial
 
 from andor_runtime.kernels.lowering import DOUBLE, INT64, call_llvm, constant, like, mangled, primitive
 from andor_runtime.kernels.vectors import lanewise, larger
 
 _ROUNDER = 1.5 * 2**52  # Adding it leaves the nearest integer in a double's low bits.
-_EXP2_SERIES = [math.log(2) ** k / math.factorial(k) for k in range(13)]  # Off by 2e-16 at most on [-½, ½].
-_LOG_SERIES = [2 / (2 * k + 1) for k in range(10)]  # Of log((1 + s) / (1 - s)) / s in s², for |s| up to 0.172.
 _LARGEST_SHIFT = 380.0
 _ROUNDING = 1e-11
+
+
+def _economised(series: Sequence[float], length: int, low: float, high: float) -> list[float]:
+    """A series of that length, with the same constant, that is nearly the closest to this one on the interval."""
+    whole = Polynomial(series[1:])
+    dropped = whole.convert(domain=[low, high], kind=Chebyshev)
+    dropped.coef[: length - 1] = 0
+    return [series[0], *(whole - dropped.convert(kind=Polynomial)).coef[: length - 1].tolist()]
+
+
+# Both are off by less than 1e-15 of their values. The second is of log((1 + s) / (1 - s)) / s, in s².
+_EXP2_SERIES = _economised([math.log(2) ** k / math.factorial(k) for k in range(15)], 11, -0.5, 0.5)
+_LOG_SERIES = _economised([2 / (2 * k + 1) for k in range(12)], 8, 0, 0.172**2)
 
 
 def _on_lanes(build: Callable[..., Any], on_integers: Callable[..., Any] | None = None) -> Any:

@@ -43,10 +43,9 @@ def nonzero(it: Any, prefix: Any, start: Any, stop: Any) -> Any:
     return Scan(it.kind)(it, types.BaseTuple.from_types([types.int64] * len(prefix)), types.int64, types.int64), emit
 
 
-def _read(builder: Any, kind: str, data: Any, left: Any) -> Any:
+def _read(builder: Any, kind: str, data: Any, count: Any) -> Any:
     """A bit for each of the next entries, which is set if that is not 0."""
     bits = cgutils.alloca_once_value(builder, INT64(0))
-    count = builder.select(builder.icmp_signed("<", left, INT64(_BITS)), left, INT64(_BITS))
     with cgutils.for_range_slice(builder, INT64(0), count, INT64(LANES)) as (at, _):
         rest, address = builder.sub(count, at), builder.bitcast(builder.gep(data, [at]), _VECTOR.piece.as_pointer())
         if kind == "exact":  # An input comes from memory, and the processor does not foresee across the mispredictions.
@@ -66,7 +65,14 @@ def _advance(context: Any, builder: Any, signature: Any, args: Any, result: Any)
         is_spent = builder.icmp_signed("==", builder.load(bits), INT64(0))
         builder.cbranch(builder.and_(is_spent, builder.icmp_signed(">", builder.load(left), INT64(0))), reading, done)
     with builder.goto_block(reading):
-        builder.store(_read(builder, signature.args[0].kind, builder.load(data), builder.load(left)), bits)
+        kind, rest = signature.args[0].kind, builder.load(left)
+        count = call_llvm(builder, "smin.i64", INT64, rest, INT64(_BITS))
+        # An input's rows are long, and 64 entries at once need no masks.
+        is_full = builder.icmp_signed("==", count, INT64(_BITS)) if kind == "exact" else cgutils.false_bit
+        with builder.if_else(is_full) as branches:
+            for branch, own in zip(branches, (INT64(_BITS), count), strict=True):
+                with branch:
+                    builder.store(_read(builder, kind, builder.load(data), own), bits)
         builder.store(builder.gep(builder.load(data), [INT64(_BITS)]), data)
         for word, change in ((first, _BITS), (left, -_BITS)):
             builder.store(builder.add(builder.load(word), INT64(change)), word)

@@ -21,8 +21,10 @@ from andor_runtime.kernels.lowering import (
     call_llvm,
     constant,
     define,
+    mangled,
     primitive,
 )
+from andor_runtime.kernels.registers import has_wide_registers
 from andor_runtime.kernels.vectors import Lanes, Vector, busy
 
 _CHECKS_BOUNDS = os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0"
@@ -216,7 +218,10 @@ def _set(it: Any, key: Any, new: Any) -> Any:
         padding = _padding(builder, value, builder.add(first, left)) if it.kind == "padded" else INT64(0)
         masks = busy(builder, left, picked), busy(builder, builder.add(left, padding), picked)
         for own, new, is_busy, is_owned in zip(at, picked.split(builder, x), *masks, strict=True):
-            kept = builder.select(is_owned, constant(picked.piece, 0), builder.load(own, align=8))
+            old = builder.load(own, align=8)
+            if not has_wide_registers():  # LLVM would make a masked store of this, which is slow on AMD's cores.
+                old = call_llvm(builder, f"arithmetic.fence.{mangled(old.type)}", old.type, old)
+            kept = builder.select(is_owned, constant(picked.piece, 0), old)
             builder.store(builder.select(is_busy, new, kept), own, align=8)
 
     return types.void(it, key, new if isinstance(new, Vector) else it.element), emit

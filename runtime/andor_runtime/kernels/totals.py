@@ -1,7 +1,7 @@
 """Running sums and maxima of vectors that do not wait for themselves.
 
 An addition takes about four cycles, in which three more could start. So a narrow total is kept as several parts, which
-take the terms in turn. Their number depends on the width alone, and so a result is the same on every run.
+take the terms in turn. Their number depends on the width and the processor, and so a result is the same on every run.
 """
 
 import operator
@@ -14,6 +14,7 @@ from numba.extending import models, register_model
 
 from andor_runtime.kernels.functions import maximum
 from andor_runtime.kernels.lowering import DOUBLE, define, primitive
+from andor_runtime.kernels.registers import registers_for
 from andor_runtime.kernels.vectors import Vector, larger
 
 _UNDER_WAY = 4  # Operations at once.
@@ -22,7 +23,7 @@ _UNDER_WAY = 4  # Operations at once.
 class Total(types.Type):  # type: ignore[misc]
     def __init__(self, lanes: int, is_sum: bool) -> None:
         self.vector, self.is_sum = Vector(lanes), is_sum
-        self.parts = max(1, _UNDER_WAY // len(self.vector.firsts))
+        self.parts = max(1, _UNDER_WAY // registers_for(lanes))
         super().__init__(f"{'Sums' if is_sum else 'Maxima'}{lanes}")
 
     def combine(self, builder: Any, a: Any, b: Any) -> Any:

@@ -15,6 +15,7 @@ from andor_runtime.kernels.lowering import (
     INT32,
     INT64,
     broadcast,
+    call_llvm,
     constant,
     define,
     primitive,
@@ -64,12 +65,13 @@ class LaneLoop(types.SimpleIteratorType):  # type: ignore[misc]
 
 
 _PAIR = ir.LiteralStructType([INT64, INT64])
+_LOOP = ir.LiteralStructType([INT64] * 3)  # The next lanes, and the fewest that any turn has busy.
 typeof_impl.register(Width)(lambda width, _: WidthType(width.lanes))
 register_model(WidthType)(models.OpaqueModel)
 lower_constant(WidthType)(lambda context, *_: context.get_dummy_value())
 register_model(Vector)(lambda dmm, it: models.PrimitiveModel(dmm, it, ir.ArrayType(it.piece, len(it.firsts))))
 register_model(Lanes)(lambda dmm, it: models.PrimitiveModel(dmm, it, _PAIR))
-register_model(LaneLoop)(lambda dmm, it: models.PrimitiveModel(dmm, it, _PAIR.as_pointer()))
+register_model(LaneLoop)(lambda dmm, it: models.PrimitiveModel(dmm, it, _LOOP.as_pointer()))
 
 
 @primitive
@@ -77,18 +79,23 @@ def lanes(start: Any, stop: Any, width: Any) -> Any:
     """Like `range`, but gives `width` indices at a time."""
 
     def emit(context: Any, builder: Any, start: Any, stop: Any, _: Any) -> Any:
-        state = cgutils.make_anonymous_struct(builder, [start, builder.sub(stop, start)])
-        return cgutils.alloca_once_value(builder, state)
+        count, step = builder.sub(stop, start), INT64(width.lanes)
+        # Where the compiled-in length is a whole number of vectors, LLVM can then drop all masks.
+        is_known = call_llvm(builder, "is.constant.i64", cgutils.bool_t, count)
+        is_whole = builder.and_(is_known, builder.icmp_signed("==", builder.srem(count, step), INT64(0)))
+        fewest = builder.select(is_whole, step, INT64(-(2**63)))
+        return cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, [start, count, fewest]))
 
     return LaneLoop(width.lanes)(types.int64, types.int64, width), emit
 
 
 def _advance(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
     step, state = INT64(signature.args[0].yield_type.lanes), builder.load(args[0])
-    first, left = cgutils.unpack_tuple(builder, state, 2)
+    first, left, fewest = cgutils.unpack_tuple(builder, state, 3)
     result.set_valid(builder.icmp_signed(">", left, INT64(0)))
-    result.yield_(state)
-    builder.store(cgutils.make_anonymous_struct(builder, [builder.add(first, step), builder.sub(left, step)]), args[0])
+    result.yield_(cgutils.make_anonymous_struct(builder, [first, call_llvm(builder, "smax.i64", INT64, left, fewest)]))
+    after = [builder.add(first, step), builder.sub(left, step), fewest]
+    builder.store(cgutils.make_anonymous_struct(builder, after), args[0])
 
 
 lower_builtin("iternext", LaneLoop)(iternext_impl(RefType.UNTRACKED)(_advance))
@@ -96,7 +103,7 @@ lower_builtin("iternext", LaneLoop)(iternext_impl(RefType.UNTRACKED)(_advance))
 
 def busy(builder: Any, left: Any, vector: Vector) -> list[Any]:
     """For each piece, which of its lanes are among the first `left`."""
-    count = vector.piece.count
+    count, left = vector.piece.count, call_llvm(builder, "smin.i64", INT64, left, INT64(vector.lanes))
     numbers = (ir.Constant(ir.VectorType(INT64, count), list(range(first, first + count))) for first in vector.firsts)
     return [builder.icmp_signed("<", own, broadcast(builder, left, count)) for own in numbers]
 

@@ -16,7 +16,7 @@ class Rescaled(Curvature):
 
     _MEASURED = 10  # Steps.
     _EXPLAINED = 0.1  # Of how the risk curved along them.
-    _FLATTEST = 0.03  # Of the greatest curvature. With L1 alone, nothing else holds up the rare features.  
+    _FLATTEST = 0.03  # Of the greatest curvature. With L1 alone, nothing else holds up the rare features.
 
     def __init__(self, objective: Objective, memory: int) -> None:
         problem = objective.problem
