@@ -42,7 +42,7 @@ def _ours(folder, options, threads=1):
     X, Y, X_test, Y_test = chunking.load(folder)
     model = on_threads(andor.compile("chain"), threads)
     # Machine code is compiled, or read from the cache, before the clock starts.
-    some = [0, *{tag: i for i, tags in enumerate(Y) for tag in tags}.values()]
+    some = [*range(500), *{tag: i for i, tags in enumerate(Y) for tag in tags}.values()]
     model.fit([X[i] for i in some], [Y[i] for i in some], **options)
     with measuring() as training:
         model.fit(X, Y, **options)
