@@ -6,6 +6,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 import andor
+from andor_runtime.learning import lbfgs
+from andor_runtime.learning.curvature import Curvature
 from problems import NEAR, SOLVERS, flat, points, reached, sequences
 
 OPTIONS = """
@@ -112,6 +114,18 @@ def test_lbfgs_is_not_slowed_by_features_that_are_shifted_or_differ_in_scale():
     assert len(model.history) < 50
     model.weights["w"] = peer.fit(X, Y).coef_[0]
     assert value == pytest.approx(model.objective(X, Y)[0], 1e-6)
+
+
+@pytest.mark.parametrize("regularizer", [andor.L2(), andor.L1()], ids=str)
+def test_lbfgs_takes_fewer_passes_by_rescaling_features_that_differ_in_frequency(monkeypatch, regularizer):
+    rng = np.random.default_rng(0)
+    words = rng.zipf(1.3, (300, 10)) % 500
+    X = [[["bias", f"word {it}", f"ending {it % 7}"] for it in sentence] for sentence in words]
+    Y = np.where(rng.random(words.shape) < 0.1, rng.integers(3, size=words.shape), words % 3).tolist()
+    rescaled = andor.compile("chain").fit(X, Y, regularizer=regularizer, C=10).history
+    monkeypatch.setattr(lbfgs, "Rescaled", lambda objective, memory: Curvature(len(objective.problem.slots), memory))
+    plain = andor.compile("chain").fit(X, Y, regularizer=regularizer, C=10).history
+    assert len(rescaled) < 0.8 * len(plain) and rescaled[-1].objective == pytest.approx(plain[-1].objective, 1e-3)
 
 
 def test_a_limit_on_passes_warns():
