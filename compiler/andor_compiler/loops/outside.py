@@ -5,7 +5,7 @@ derivative of the log partition function. At temperature 0 it all goes to the be
 best derivation.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from math import inf
 
@@ -14,10 +14,34 @@ from andor_compiler.graph.expressions import Expr, Int, Var, stem, variables
 from andor_compiler.loops.builder import Front, has_outputs, has_weights
 from andor_compiler.loops.contraction import MAX_PLUS, OVERWRITE, Contraction
 from andor_compiler.loops.inside import Pass, add_up, multiply_all
-from andor_compiler.loops.ir import Assign, Field, Load, Local, Statement, Value, call, rewrite, when
+from andor_compiler.loops.ir import Assign, Field, Load, Local, Statement, Value, call, rewrite, uses, when
 from andor_compiler.loops.nests import Space
 from andor_compiler.loops.terms import is_walked
 from andor_compiler.plan.tables import Access, Chart, Clause, Linear, Projection, Table
+
+_BEST, _CHOICE, _TOP, _SCORE = (Local(f"{name}'local") for name in ("best", "choice", "top", "score"))
+
+
+def _challenge(best: Local, score: Value, kept: Mapping[Local, Expr]) -> list[Statement]:
+    """If the score is better, the locals take their new values. No branch, as that comes at random."""
+    picks = [Assign(local, call("pick", call("<", best, _SCORE), new, local)) for local, new in kept.items()]
+    return [Assign(_SCORE, score), *picks, Assign(best, _SCORE, "maximum")]
+
+
+def _search(terms: Space, factors: Sequence[Value], number: int, chosen: Mapping[str, str]) -> list[Statement]:
+    """Finds a clause's best term from the factors that vary, and then sets it against the clauses before."""
+    clause = {_CHOICE: Int(value=number)}
+    if not chosen:
+        return terms.around(_challenge(_BEST, add_up(factors), clause))
+    varying = [factor for factor in factors if uses(factor) & chosen.keys()]
+    common = [factor for factor in factors if factor not in varying]
+    kept = {Local(local): Var(name=name) for name, local in chosen.items()}
+    return [
+        Assign(_TOP, IMPOSSIBLE),
+        *(Assign(local, ZERO) for local in kept),
+        *terms.around(_challenge(_TOP, add_up(varying), kept)),
+        *when(call("!=", _TOP, IMPOSSIBLE), _challenge(_BEST, add_up([*common, _TOP]), clause)),
+    ]
 
 
 class Outside(Pass):
@@ -90,26 +114,17 @@ class Outside(Pass):
         return isinstance(table, Chart) or has_weights(table) or has_outputs(table) or self.has_real_inputs(table)
 
     def _choose(self, chart: Chart, front: Front) -> list[Statement]:
-        best, choice, score = (Local(f"{name}'local") for name in ("best", "choice", "score"))
-
         def at_entry(entry: Space, counts: Load) -> list[Statement]:
-            search: list[Statement] = [Assign(best, IMPOSSIBLE), Assign(choice, Int(value=-1))]
+            search: list[Statement] = [Assign(_BEST, IMPOSSIBLE), Assign(_CHOICE, Int(value=-1))]
             credit: list[Statement] = []
             for number, clause in enumerate(chart.clauses):
-                term = rewrite(add_up(self.factors(chart, clause)), entry.rewrite)
+                factors = [rewrite(factor, entry.rewrite) for factor in self.factors(chart, clause)]
                 conditions = map(entry.rewrite, clause.conditions)
-                terms = Space.of(clause.variables, conditions, [term], entry.inside, self.storage)
+                terms = Space.of(clause.variables, conditions, factors, entry.inside, self.storage)
                 if terms is None:
                     continue
                 chosen = {name: self.setting.fresh(f"best_{stem(name)}") for name in terms.names}
-                # No branch, as which term is better comes at random.
-                kept: list[tuple[Local, Expr]] = [(choice, Int(value=number))]
-                kept += [(Local(local), Var(name=name)) for name, local in chosen.items()]
-                compare = [Assign(score, rewrite(term, terms.rewrite))]
-                compare += [Assign(local, call("pick", call("<", best, score), new, local)) for local, new in kept]
-                compare.append(Assign(best, score, "maximum"))
-                search += [Assign(Local(local), ZERO) for local in chosen.values()]
-                search += terms.around(compare)
+                search += _search(terms, [rewrite(factor, terms.rewrite) for factor in factors], number, chosen)
                 values: dict[str, Expr] = {name: Var(name=local) for name, local in chosen.items()}
                 used = [
                     operand.rewrite(entry.rewrite).rewrite(terms.rewrite).rewrite(partial(substitute, values=values))
@@ -117,7 +132,7 @@ class Outside(Pass):
                     if self._is_counted(operand.table)
                 ]
                 adds = [Assign(self.storage.load(operand, "counts"), counts, "+") for operand in used]
-                credit += when(call("==", choice, Int(value=number)), adds)
+                credit += when(call("==", _CHOICE, Int(value=number)), adds)
             return search + credit if credit else []
 
         return self.each_used(chart, front.conditions(chart), front.facts, at_entry)
