@@ -183,7 +183,7 @@ class Cluster:
             done = np.concatenate(job.shards[shards])
             values[done], statuses[done] = (it[done - examples.start] for it in answer[:2])
             for subtotal in answer[2]:
-                tally.add(subtotal)
+                tally.add(subtotal, is_lent=True)  # It may be read-only.
             for i, report in answer[3].items():
                 batch.note(examples.start + i, report)
             batch.was_pruned[examples] |= answer[4]

@@ -82,10 +82,10 @@ class Tally:
     def __init__(self) -> None:
         self.subtotals: list[Subtotal] = []
 
-    def add(self, it: Subtotal) -> None:
-        """Shards come in order. The array is not kept."""
+    def add(self, it: Subtotal, is_lent: bool = False) -> None:
+        """Shards come in order. An array that `is_lent` is neither kept nor changed."""
         given, done = it.sum, self.subtotals
         while done and done[-1].count == it.count and it.first % (2 * it.count) == it.count:
             left = done.pop()
             it = Subtotal(left.first, 2 * it.count, np.add(left.sum, it.sum, out=left.sum))
-        done.append(it._replace(sum=given.copy()) if it.sum is given else it)
+        done.append(it._replace(sum=given.copy()) if is_lent and it.sum is given else it)

@@ -220,32 +220,38 @@ class Engine:
     def run_shards(self, batch: Batch, job: Job, values: Floats, statuses: NDArray[np.int32]) -> Tally:
         query, pipeline, inference, shards, first = job
         workers = [self.workspace(batch) for _ in shards[: self.check_memory(batch, inference)]]
-        checks, tally = [self.aim(worker, query, batch, inference, len(workers)) for worker in workers], Tally()
+        checks = [self.aim(worker, query, batch, inference, len(workers)) for worker in workers]
         weights = _UNWEIGHTED if query.weights is None else query.weights
         steps, before, after = self.steps(pipeline), (batch.rows, bases(query)), (weights, values, statuses)
         is_paired = [is_worth_pairing(batch, pipeline, shard, inference.memory) for shard in shards]
         paired_steps = self.steps(pipeline._replace(paired=True)) if any(is_paired) else steps
 
-        def run(worker: Workspace, shard: Shard, in_pairs: bool) -> None:
-            if in_pairs:
-                worker.aim_partner(query, batch)
-                pairing = Pairing(paired_steps, batch.kind_numbers, np.full(len(batch.layouts), -1))
-                drive_pairs(worker.frames, pairing, *before, shard, *after)
-                shard = shard[statuses[shard] == Status.ALONE]
-            drive(worker.frames, steps, *before, shard, *after)
+        def run(k: int) -> Tally:
+            """Each thread has one run of shards, so it waits for no other, and adds up its own gradients."""
+            worker, tally = workers[k], Tally()
+            for number in range(len(shards) * k // len(workers), len(shards) * (k + 1) // len(workers)):
+                shard = shards[number]
+                if is_paired[number]:
+                    worker.aim_partner(query, batch)
+                    pairing = Pairing(paired_steps, batch.kind_numbers, np.full(len(batch.layouts), -1))
+                    drive_pairs(worker.frames, pairing, *before, shard, *after)
+                    shard = shard[statuses[shard] == Status.ALONE]
+                drive(worker.frames, steps, *before, shard, *after)
+                if pipeline.sums:
+                    tally.add(Subtotal(first + number, 1, worker.gradient), is_lent=True)
+                    worker.gradient.fill(0)
+            return tally
 
         def stop() -> None:
             for worker in workers:
                 worker.stop()
 
-        work = batch.work_of(shards[0])
-        for start in range(0, len(shards), len(workers)):
-            wave = list(zip(workers, shards[start:], is_paired[start:], strict=False))
-            together([partial(run, *task) for task in wave], work, stop, self, batch, batch.bound, query, checks)
-            for number, (worker, *_) in enumerate(wave * pipeline.sums, first + start):
-                tally.add(Subtotal(number, 1, worker.gradient))
-                worker.gradient.fill(0)
-            for check in checks:
-                check()
+        calls, work = [partial(run, k) for k in range(len(workers))], sum(map(batch.work_of, shards)) / len(workers)
+        tally, *others = together(calls, work, stop, self, batch, batch.bound, query, checks)
+        for check in checks:
+            check()
+        for other in others:
+            for subtotal in other.subtotals:
+                tally.add(subtotal)
         self._idle += [worker for worker in workers if max(8 * worker.doubles, worker.list_bytes) <= _MOST_KEPT]
         return tally

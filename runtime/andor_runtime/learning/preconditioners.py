@@ -35,18 +35,23 @@ class Rescaled(Curvature):
         if self._steps.bit_count() == 1:  # Each new guess means going through all the steps that are remembered.
             self._guess()
 
-    def _guess(self) -> None:
-        (squares, spans), curved = np.zeros((2, len(self._roots))), 0.0
+    def _measure(self) -> tuple[Vector, Vector, float]:
+        """Over the latest steps: the profile, each weight's sum of squared steps, and how the risk curved."""
+        squares, spans, curved = np.zeros(len(self._roots)), np.zeros(len(self._roots)), 0.0
         for step, change in self.latest(self._MEASURED):
-            step = step / self._roots
-            change = change * self._roots - self._known * step
-            squares += change**2
-            spans += step**2
+            step, change = step / self._roots, change * self._roots
+            change -= self._known * step
             curved += float(change @ step)
-        profile = self._profile(squares)
-        if curved > 0 and (guessed := float(spans @ profile)) > 0:
-            diagonal = self._known + profile * (self._EXPLAINED * curved / guessed)
-            roots = np.sqrt(diagonal.clip(self._FLATTEST * diagonal.max()))
+            squares += np.square(change, out=change)
+            spans += np.square(step, out=step)
+            del step, change  # Each is as long as the weights.
+        return self._profile(squares), spans, curved
+
+    def _guess(self) -> None:
+        diagonal, spans, curved = self._measure()
+        if curved > 0 and (guessed := float(spans @ diagonal)) > 0:
+            diagonal = self._known + diagonal * (self._EXPLAINED * curved / guessed)
+            roots = np.sqrt(diagonal.clip(self._FLATTEST * diagonal.max(), out=diagonal), out=diagonal)
             self.rescale(roots / self._roots)
             self._roots = roots
 
