@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse
 
 import andor
+from andor_runtime.data.vocabulary import Vocabulary, spell
 from reference.cases import CASES, graph
 
 TAGS = ["b", 1001, "名詞"]
@@ -255,3 +256,12 @@ def test_every_name_has_an_id_of_its_own_however_the_vocabulary_grows():
     model.weights.update(emit={("x", name): k + 1 for k, name in enumerate(names)}, follow=0)
     asked = [*awkward, "name 39999", "name 40000"]
     assert model.log_partition([[[name]] for name in asked], temperature=0).tolist() == [*range(1, 15), len(names), 0]
+
+
+def test_names_of_every_length_are_told_apart_where_their_hashes_agree():
+    """Among so many, dozens of pairs share a hash."""
+    names = ["x" * (k % 23) + str(k) for k in range(500_000)] + ["x" * k for k in range(40)]
+    known, unknown = names[::2], names[1::2]
+    vocabulary = Vocabulary(known)
+    assert vocabulary.find(spell(known), len(known)).tolist() == list(range(len(known)))
+    assert (vocabulary.find(spell(unknown), len(unknown)) == -1).all()

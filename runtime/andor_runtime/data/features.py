@@ -3,8 +3,10 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, repeat
+from functools import reduce
+from itertools import repeat
 from numbers import Real
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -94,7 +96,7 @@ class FeatureReader:
 
     def _add_rows(self, rows: Any) -> None:
         if set(map(type, rows)) <= {list, tuple}:
-            self._add_names(list(map(len, rows)), list(chain.from_iterable(rows)), None)
+            self._add_names(list(map(len, rows)), reduce(iadd, rows, []), None)  # Quicker than `chain`.
             return
         pairs: list[tuple[Any, float]] = []
         lengths = []

@@ -7,6 +7,7 @@ over those has no look-up and no branch that depends on a feature, so the proces
 
 from typing import Any
 
+from andor_runtime.kernels.driver import fetch
 from andor_runtime.kernels.frame import ANY_LENGTH
 from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.kernels.primitives import (
@@ -29,6 +30,7 @@ from andor_runtime.kernels.primitives import (
 ROW_LENGTH, MARKS, COLUMNS = range(3)
 NAMED, WHOLE, SINGLE = 3, 6, 9  # The rows as they were given, with ids for slots; and the two lists.
 RECORD = 12
+_AHEAD = 12  # Features.
 
 
 @entry
@@ -49,6 +51,8 @@ def bind(
 ) -> None:  # fmt: skip
     whole, single = 0, 0
     for j in range(len(ids)):
+        fetch(runs.ctypes.data + 8 * ids[min(j + 2 * _AHEAD, len(ids) - 1)], 1)
+        fetch(columns.ctypes.data + 2 * runs[ids[min(j + _AHEAD, len(ids) - 1)], 0], 1)
         start, length = runs[ids[j], 0], runs[ids[j], 1]
         if length == row_length:
             whole_slots[whole] = start
