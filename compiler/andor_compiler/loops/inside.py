@@ -16,14 +16,14 @@ from math import inf
 from typing import Literal
 
 from andor_compiler.graph.algebra import IMPOSSIBLE, ONE
-from andor_compiler.graph.expressions import Expr, Int, Op, Real
+from andor_compiler.graph.expressions import Expr, Int, Op, Real, is_condition
 from andor_compiler.loops.builder import Builder, Front
 from andor_compiler.loops.contraction import MAX_PLUS, SUM_PRODUCT, Algebra, Contraction
 from andor_compiler.loops.ir import FRAME, Assign, Do, Load, Statement, Value, Width, call, rewrite_load
 from andor_compiler.loops.nests import Space
 from andor_compiler.loops.sparse import is_listable, listings, through_list
 from andor_compiler.loops.storage import Storage
-from andor_compiler.plan.tables import Chart, Clause, Leaf, Table
+from andor_compiler.plan.tables import Access, Chart, Clause, Leaf, Table
 
 Semiring = Literal["max", "log", "scaled"]
 _ROOM = 600  # A product of entries may fall to 2^-600; the rest of a double's range is for alignment.
@@ -57,9 +57,7 @@ class Pass(Builder):
         storage, operands = self.storage, clause.operands
         guards: list[tuple[Load, Expr]] = []
         # An entry of a chart is worth a test if that can save reading a row of a table too large to be in the cache.
-        if self.counted or any(
-            len(o.indices) > 2 and len(o.indices) - len(storage.outer_axes(o.table)) > 1 for o in operands
-        ):
+        if self.counted or any(map(self._is_large, operands)):
             nothing = Real(value=0) if self.semiring == "scaled" else IMPOSSIBLE
             guards = [(storage.load(o, "values"), nothing) for o in operands if isinstance(o.table, Chart)]
             guards += [(storage.load(chart.entry, "counts"), Real(value=0))] * (
@@ -70,6 +68,10 @@ class Pass(Builder):
         )
         rules = next((operand for operand in operands if self.sparse and is_listable(operand, clause, storage)), None)
         return it if rules is None else through_list(it, rules, storage)
+
+    def _is_large(self, operand: Access) -> bool:
+        axes = sum(not is_condition(index) for index in operand.indices)
+        return axes > 2 and len(operand.indices) - len(self.storage.outer_axes(operand.table)) > 1
 
     def factors(self, chart: Chart, clause: Clause) -> list[Value]:
         """What a term of the clause is the semiring product of, but for exponents."""
