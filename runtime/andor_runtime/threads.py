@@ -44,9 +44,9 @@ def cuts(work: Vector, least_work: float) -> list[int]:
 def together(
     calls: Sequence[Callable[[], Result]], work: float, stop: Callable[[], None], *kept: object
 ) -> list[Result]:
-    """Makes the calls at once. Compiled code does not notice Ctrl-C, so this thread takes none that is long. If it is
-    interrupted, it tells them to `stop`, and does not wait. What is `kept` owns memory that they use, and so lives
-    until they end."""
+    """Makes the calls at once. Compiled code does not notice Ctrl-C, so this thread takes none if the most `work` that
+    they do there at a stretch is long. If it is interrupted, it tells them to `stop`, and does not wait. What is `kept`
+    owns memory that they use, and so lives until they end."""
     own = work < _BRIEF
     if own and len(calls) == 1:
         return [calls[0]()]

@@ -237,6 +237,7 @@ class Engine:
                     drive_pairs(worker.frames, pairing, *before, shard, *after)
                     shard = shard[statuses[shard] == Status.ALONE]
                 drive(worker.frames, steps, *before, shard, *after)
+                checks[k]()
                 if pipeline.sums:
                     tally.add(Subtotal(first + number, 1, worker.gradient), is_lent=True)
                     worker.gradient.fill(0)
@@ -246,10 +247,8 @@ class Engine:
             for worker in workers:
                 worker.stop()
 
-        calls, work = [partial(run, k) for k in range(len(workers))], sum(map(batch.work_of, shards)) / len(workers)
+        calls, work = [partial(run, k) for k in range(len(workers))], max(map(batch.work_of, shards))
         tally, *others = together(calls, work, stop, self, batch, batch.bound, query, checks)
-        for check in checks:
-            check()
         for other in others:
             for subtotal in other.subtotals:
                 tally.add(subtotal)
