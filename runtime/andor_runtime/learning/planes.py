@@ -18,6 +18,7 @@ _PLANE = np.dtype(
 _USED, _NEEDED = range(2)
 MEMORY = 2**31  # Bytes, by default.
 _ENTRY_BYTES = 12
+_FORESEEN = 256  # Entries of a slope.
 _FIRST_ROOM = 256  # Entries for each term. What is never touched costs nothing.
 # Shares of the room. New planes stop at the first, as merging needs the rest. Thinning starts at the second.
 _FULL, _CROWDED, _THINNED = 7 / 8, 3 / 4, 5 / 8
@@ -74,8 +75,10 @@ def foresee(planes: Planes, soon: int, later: int) -> None:
     fetch(planes.counts.ctypes.data + 8 * later, 1)
     for j in range(planes.counts[soon]):
         fetch(planes.distances[j].ctypes.data + 8 * soon, 1)
-        fetch(planes.slots.ctypes.data + 4 * planes.of[soon, j].start, 4)
-        fetch(planes.values.ctypes.data + 8 * planes.of[soon, j].start, 7)
+        own = planes.of[soon, j]
+        for at in range(own.start, min(own.stop + 8, own.start + _FORESEEN), 32):
+            fetch(planes.slots.ctypes.data + 4 * at, 2)
+            fetch(planes.values.ctypes.data + 8 * at, 4)
 
 
 @helper
