@@ -19,9 +19,9 @@ lint: $(VENV)/.installed-lint
 
 # pip is the last thing that venv installs, so a half-made environment is made again.
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
-	  echo "andor needs Python 3.11 or later, but '$(PYTHON) -V' says: $$($(PYTHON) -V 2>&1)" >&2; \
-	  echo "Name another one: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null || { \
+	  echo "andor needs Python 3.14 or later, but '$(PYTHON) -V' says: $$($(PYTHON) -V 2>&1)" >&2; \
+	  echo "Name another one: make $(MAKECMDGOALS) PYTHON=python3.14" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip

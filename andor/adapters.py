@@ -7,7 +7,7 @@ from typing import Any
 from andor.compiling import compile, compile_text
 from andor_runtime.model import Model
 
-Grammar = str | os.PathLike[str] | Model
+type Grammar = str | os.PathLike[str] | Model
 
 
 def own_model(grammar: Grammar, given: Mapping[str, Any]) -> Model:

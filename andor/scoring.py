@@ -76,7 +76,7 @@ def _shown(value: object) -> str:
 def _aligned(rows: list[list[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *values in rows:
-        yield "  ".join([name.ljust(widths[0]), *map(str.rjust, values, widths[1:])]) + "\n"
+        yield "  ".join([name.ljust(widths[0]), *map(str.rjust, values, widths[1:], strict=True)]) + "\n"
 
 
 def table(figures: Mapping[str, Any]) -> str:

@@ -35,7 +35,7 @@ def _signature_of(grammar: str, _modified: int) -> Signature:
     return own_model(grammar, {}).signature
 
 
-def _signature(estimator: "Estimator") -> Signature:
+def _signature(estimator: Estimator) -> Signature:
     """scikit-learn asks what kind of estimator this is before any fit, and often. After one, the file may be gone."""
     grammar = getattr(estimator, "model_", estimator.grammar)
     if isinstance(grammar, Model):
@@ -48,7 +48,7 @@ def _takes_a_matrix(signature: Signature) -> bool:
     return forms == [("real", 1)] and all(size.shared for size in signature.sizes)
 
 
-def _ranks(estimator: "Estimator") -> bool:
+def _ranks(estimator: Estimator) -> bool:
     return bool(estimator.criterion == "ranking" or isinstance(estimator.criterion, Ranking))
 
 
@@ -61,7 +61,7 @@ def _has_classes(signature: Signature) -> bool:
     return all(size.shared for size in signature.sizes if size.name in asked)
 
 
-def _classifies(estimator: "Estimator") -> bool:
+def _classifies(estimator: Estimator) -> bool:
     return _has_classes(_signature(estimator)) and not _ranks(estimator)
 
 

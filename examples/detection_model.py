@@ -38,7 +38,7 @@ class Detector:
         self.model = andor.compile("detector", **constants)
         self.outlines, self.counts = np.zeros((design.views, 4)), [0] * design.views
 
-    def fit(self, positives: list[Scene], negatives: list[Scene], seed: int, root: "Detector | None" = None) -> None:
+    def fit(self, positives: list[Scene], negatives: list[Scene], seed: int, root: Detector | None = None) -> None:
         """A hierarchy starts from a trained `root`, with blank parts that therefore rest at their anchors."""
         design, random = self.design, np.random.default_rng(seed)
         scenes = [own for scene in positives for own in (scene, scene.mirrored())] * design.copies

@@ -20,12 +20,12 @@ class Scene:
     objects: np.ndarray
     sizes: tuple[float, float]
 
-    def by_size(self) -> "list[Scene]":
+    def by_size(self) -> list[Scene]:
         """A scene for each level of the pyramid. As examples, they yield more planes for the same work."""
         sizes = 1 / np.array(vision.scales(1 / self.sizes[0], 1 / self.sizes[1], PER_OCTAVE))
         return [replace(self, sizes=(size, size)) for size in sizes]
 
-    def mirrored(self) -> "Scene":
+    def mirrored(self) -> Scene:
         objects = self.objects[:, [0, 3, 2, 1]] * [1, -1, 1, -1] + np.array([0, 1, 0, 1]) * self.image.shape[1]
         return replace(self, image=self.image[:, ::-1], objects=objects)
 

@@ -107,7 +107,7 @@ def main(
         model = train(tree, andor.Lazy(range(len(training)), inputs), labels, passes, seed)
         seconds, began, rest = time.time() - began, time.time(), range(len(training), len(pictures))
         shapes = [pictures[i].photograph.size[::-1] for i in rest]
-        found = list(map(tree.paint, model.predict(andor.Lazy(rest, inputs)), shapes))
+        found = list(map(tree.paint, model.predict(andor.Lazy(rest, inputs)), shapes, strict=True))
         decoding = (time.time() - began) / len(rest)
         unary = [resampled(scores[i], shape).argmax(axis=-1) for i, shape in zip(rest, shapes, strict=True)]
         print(model.explain([inputs(0)])[0])

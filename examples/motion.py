@@ -22,7 +22,7 @@ try:
 except ModuleNotFoundError as missing:
     raise SystemExit(f"This example needs {missing.name}: in andor's folder, run pip install '.[examples]'") from None
 
-Weights = dict[str, np.ndarray]
+type Weights = dict[str, np.ndarray]
 
 # The grammar's own `init`. Assigned, it is free of the noise that `fit` adds where there are hidden choices.
 START = {"match": np.ones(6), "slow": 0.0, "bend": np.full((LAYERS, 2), 0.25), "tear": np.full((LAYERS, 2), 0.5)}

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from andor.vision.flow import matching_costs
 
-Velocities = dict[int, np.ndarray]  # Each layer's rows, columns and (u, v), by the distance between its nodes.
+type Velocities = dict[int, np.ndarray]  # Each layer's rows, columns and (u, v), by the distance between its nodes.
 
 LAYERS = 4  # Above the bottom one. Each has its nodes twice as far apart as the one below.
 REACH = 24  # The greatest velocity along an axis in the first round.

@@ -13,7 +13,7 @@ class Pair:
     second: np.ndarray
     truth: np.ndarray
 
-    def cropped(self, rng: np.random.Generator, side: int) -> "Pair":
+    def cropped(self, rng: np.random.Generator, side: int) -> Pair:
         top, left = (rng.integers(max(own - side, 0) + 1) for own in self.first.shape[:2])
         box = np.s_[top : top + side, left : left + side]
         return Pair(self.name, self.first[box], self.second[box], self.truth[box])

@@ -25,7 +25,7 @@ LANDMARKS = 200
 INNER_FOLDS = 3
 SOLVER = andor.FrankWolfe(gap=0.01)  # Looser than the default, as there are hundreds of fits.
 
-Bags = list[np.ndarray]
+type Bags = list[np.ndarray]
 
 
 def witness(train: Bags, labels: np.ndarray, test: Bags, C: float) -> list[bool]:

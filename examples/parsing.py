@@ -80,7 +80,7 @@ def counted_pcfg(Y: list[dict], sentences: list, tags: dict[str, int]) -> andor.
 def baseline(pcfg: andor.Model, tags: dict[str, int], trees: list) -> list:
     sentences = list(map(tagged_words, trees))
     spans = pcfg.predict([[tags.get(tag, len(tags)) for _, tag in sentence] for sentence in sentences])
-    return list(map(spans_to_tree, spans, sentences))
+    return list(map(spans_to_tree, spans, sentences, strict=True))
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})

@@ -8,7 +8,7 @@ import numpy as np
 import andor
 from andor import vision
 
-Marked = list[tuple[np.ndarray, np.ndarray]]
+type Marked = list[tuple[np.ndarray, np.ndarray]]
 
 
 def read_people(folder: Path) -> tuple[Marked, Marked]:
@@ -20,7 +20,7 @@ def read_people(folder: Path) -> tuple[Marked, Marked]:
         for line, row in enumerate(list(csv.reader(file))[1:], 2):
             try:
                 joints, part = np.array(row[2:], float).reshape(14, 2)[:, ::-1], people[row[1]]
-            except (ValueError, KeyError):
+            except ValueError, KeyError:
                 raise andor.DataError(f"{file.name}:{line}: expected an image, train or test, and 28 numbers") from None
             part.append((vision.read_image(folder / "images" / row[0]), joints))
     if len(people["train"]) < 3 or not people["test"]:

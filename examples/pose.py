@@ -38,10 +38,10 @@ class Person:
     pixels: np.ndarray
     pose: np.ndarray  # By joint: y and x, from the top left corner of the image.
 
-    def mirrored(self) -> "Person":
+    def mirrored(self) -> Person:
         return Person(self.pixels[:, ::-1], self.pose[MIRRORED] * [1, -1] + [0, self.pixels.shape[1]])
 
-    def turned(self, angle: float) -> "Person":
+    def turned(self, angle: float) -> Person:
         centre, back = self.pose.mean(0), turned(np.eye(2), -angle).T
         offset = centre - 0.5 - back @ (centre - 0.5)
         planes = np.moveaxis(self.pixels, -1, 0)

@@ -60,7 +60,7 @@ class Lesson:
     def _derivations(self, x, weights):
         try:
             return self.trial.grammar.derivations(x, weights, limit=200_000)
-        except (reference.Fault, reference.TooMany):
+        except reference.Fault, reference.TooMany:
             return []
 
     def _feature_range(self, x, derivations, temperature):
@@ -119,7 +119,7 @@ class Lesson:
                 gradient = np.bincount(keeper.oracle.slots[:count], keeper.oracle.credits[:count], len(problem.stored))
                 expected = problem.soft_maximum(w, *query, factors)
                 for other in less:
-                    expected = list(map(np.subtract, expected, problem.soft_maximum(w, *other, factors)))
+                    expected = list(map(np.subtract, expected, problem.soft_maximum(w, *other, factors), strict=True))
                 assert_close(value, expected[0], f"the listed value of {query}")
                 assert_close(gradient[problem.slots], expected[1], f"the listed gradient of {query}")
 

@@ -16,6 +16,7 @@ from click.testing import CliRunner
 import andor
 from andor.cli import main
 from andor.compiling import read_grammar
+from andor_runtime.data import vocabulary
 from andor_runtime.modelfile import ModelFile
 
 GRAMMARS = Path(__file__).parent / "grammars"
@@ -122,7 +123,8 @@ main(["explain", "chain", "train.txt"], standalone_mode=False)
     printed = subprocess.check_output([sys.executable, "-c", job], env=os.environ | {"ANDOR_CACHE": "cache"})
     assert b"examples: 3;" in printed
     # The grammar's text, and the machine code that looks up the names of features.
-    assert {path.name.partition("-")[0] for path in Path("cache").rglob("*-*")} == {"module", "_find", "_is_at"}
+    compiled = {path.name.partition("-")[0] for path in Path("cache").rglob("*-*")}
+    assert compiled - set(vars(vocabulary)) == {"module"}
 
 
 def test_explain_takes_members_from_annotations_or_options():

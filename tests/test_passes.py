@@ -116,7 +116,7 @@ def test_examples_in_pairs_get_what_they_get_alone(monkeypatch):
     monkeypatch.setattr(pairing, "_LEAST_WORK", 0)
     paired, paired_sums = answers()
     assert any(pipeline.paired for pipeline in model.state.engine._steps)
-    assert all(map(np.array_equal, paired, alone))
+    assert all(map(np.array_equal, paired, alone, strict=True))
     for own, expected in zip(paired_sums, sums, strict=True):
         np.testing.assert_allclose(own, expected, rtol=1e-11)
 

@@ -73,15 +73,15 @@ def test_l1_leaves_useless_weights_at_zero(solver):
 
 @pytest.mark.parametrize("C", [0.01, 1])
 @pytest.mark.parametrize("kind", ["svm", "logistic", "crammer_singer"])
-def test_the_optimum_is_liblinears(kind, C):
+def test_the_optimum_is_scikit_learns(kind, C):
     X, Y = points()
-    shared = {"C": C, "fit_intercept": False, "tol": 1e-8, "max_iter": 10**6, "random_state": 0}
-    model, criterion, theirs = andor.compile("svm", Bias=0), "hinge", LinearSVC(loss="hinge", **shared)
+    shared = {"fit_intercept": False, "tol": 1e-8, "max_iter": 10**6, "random_state": 0}
+    model, criterion, theirs = andor.compile("svm", Bias=0), "hinge", LinearSVC(C=C, loss="hinge", **shared)
     if kind == "logistic":
-        criterion, theirs = "likelihood", LogisticRegression(solver="liblinear", **shared)
+        criterion, theirs = "likelihood", LogisticRegression(alpha=1 / C, solver="newton-cholesky", **shared)
     elif kind == "crammer_singer":
         Y = (np.array(Y, int) + (X[:, 0] > 0)).tolist()
-        model, theirs = andor.compile("multiclass_svm", Bias=0), LinearSVC(multi_class=kind, **shared)
+        model, theirs = andor.compile("multiclass_svm", Bias=0), LinearSVC(C=C, multi_class=kind, **shared)
     values = [reached(model, X, Y, solver, criterion=criterion, C=C) for solver in SOLVERS]
     weights, ours = theirs.fit(X, Y).coef_.squeeze(), model.weights["w"].copy()
     model.weights["w"] = weights

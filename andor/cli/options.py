@@ -62,7 +62,7 @@ defines = click.option(
 def _encoding(_context: click.Context, _option: click.Parameter, name: str) -> str:
     try:
         "a".encode(name)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise click.BadParameter(f"there is no text encoding {name!r}") from None
     return name
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _FORMATS = (".svg", ".png", ".pdf", ".dot", ".gv")
 
 
-def _write(diagram: "Diagram", path: Path | None) -> None:
+def _write(diagram: Diagram, path: Path | None) -> None:
     from andor.pictures import NoGraphviz
 
     if path is None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from andor.formats.text import check_expansion
 from andor_runtime.errors import DataError, in_units
 
-Arrays = dict[str, NDArray[Any]]
+type Arrays = dict[str, NDArray[Any]]
 
 
 def _array(archive: zipfile.ZipFile, member: zipfile.ZipInfo, place: str) -> NDArray[Any]:
@@ -45,7 +45,7 @@ def unpack(contents: bytes, name: str) -> Arrays:
             members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
             check_expansion(name, len(contents), sum(member.file_size for member in members))
             return {(key := it.filename[:-4]): _array(archive, it, f"{name}: `{key}`") for it in members}
-    except (DataError, MemoryError):
+    except DataError, MemoryError:
         raise
     except Exception as error:  # Zip files, their several compressions and NumPy's headers each fail in their own way.
         raise DataError(f"{name}: not an .npz file, or a damaged one: {error}") from None

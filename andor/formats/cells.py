@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from andor.formats.text import brief
 from andor_runtime.errors import DataError
 
-Record = tuple[int, list[str]]  # The number of its first line, and its cells.
+type Record = tuple[int, list[str]]  # The number of its first line, and its cells.
 
 _DELIMITERS = "\t;|,"  # Of those that fit as well, the first is least likely to be part of a cell.
 _SAMPLE = 50
@@ -85,7 +85,7 @@ class Head:
     end: int | None
 
     @staticmethod
-    def of(lines: Sequence[str], name: str, first: int, delimiter: str | None) -> "Head | None":
+    def of(lines: Sequence[str], name: str, first: int, delimiter: str | None) -> Head | None:
         """The delimiter is the one that gives the most rows one number of cells."""
         sample = lines[: 20 * _SAMPLE]
 

@@ -15,7 +15,7 @@ from andor_runtime.signature import Signature
 from andor_runtime.training import Unreachable
 
 SCORE = "score"
-Decision = Literal["auto", "best", "risk"]
+type Decision = Literal["auto", "best", "risk"]
 _VALIDATION = "validation: "
 
 
@@ -64,7 +64,7 @@ class Dataset(ABC):
             raise DataError(f"{self.name}: there are no examples")
 
     @contextmanager
-    def locating(self, validation: "Dataset | None" = None, first: int = 0) -> Iterator[None]:
+    def locating(self, validation: Dataset | None = None, first: int = 0) -> Iterator[None]:
         """Turns an error about "example N" into a `DataError` that names the file and the line. An error
         of a fit may be about its `validation` data instead. `first` is the example that it calls 0."""
         try:

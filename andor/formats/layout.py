@@ -63,7 +63,7 @@ class Layout:
         return sorted(set(range(len(self.names))) - set(self.vector))
 
     @staticmethod
-    def of(reader: Reader, head: Head, data: Data) -> "Layout":
+    def of(reader: Reader, head: Head, data: Data) -> Layout:
         """Inputs are found by the names that they had in training; with no such names, by their order."""
         settings, header, is_features = reader.settings, _Header(reader, head, data), data.type == "features"
         query = header.find(settings.query_key, reader.annotated) if settings.ranked else None

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from sys import intern
 from typing import Any
 
-Tagged = Sequence[tuple[str, str]]
+type Tagged = Sequence[tuple[str, str]]
 
 _COMMON_WORD = 10
 _LENGTHS = [0, 1, 2, 3, 4, 5, 6, 6, 8, 8, 8, 11, 11, 11, 11, 15, 15, 15, 15, 15, 15, 21]

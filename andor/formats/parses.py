@@ -1,7 +1,5 @@
 """A treebank as examples for the library's parsers."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -96,7 +94,7 @@ class TreebankReader(TextReader):
                 sentences.append(words)
             else:
                 left_out.append((len(trees), tree))
-        Y = list(map(self._spans, trees, numbers))
+        Y = list(map(self._spans, trees, numbers, strict=True))
         counts = Counter(label for spans in Y for label in spans.values())
         if settings.labels is None:
             settings.words = common_words(sentences)

@@ -54,13 +54,13 @@ class Settings(Options):
     labels: list[str] | None = None  # Of a parser, the commonest first.
 
     @staticmethod
-    def of(model: Model) -> "Settings":
+    def of(model: Model) -> Settings:
         try:
             return Settings.model_validate(model.metadata.get(METADATA, {}))
         except ValidationError:
             raise DataError(f"the model's metadata[{METADATA!r}] is not as andor writes it") from None
 
-    def for_format(self, format: str) -> "Settings":
+    def for_format(self, format: str) -> Settings:
         """A template or a column's name means nothing in another format."""
         return self if self.format == format else Settings(format=format, **self.model_dump(include=_OF_ANY_FORMAT))
 

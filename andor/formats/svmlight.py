@@ -29,7 +29,7 @@ class _Row(NamedTuple):
     comment: str
 
     @staticmethod
-    def of(line: str) -> "_Row | None":
+    def of(line: str) -> _Row | None:
         body, mark, comment = line.partition("#")
         if not body.strip():
             return None
@@ -88,7 +88,7 @@ class SvmlightReader(TextReader):
             matrix = self._load(io.BytesIO(text.encode(errors="replace")), zero_based=True)[0]
             if np.isfinite(matrix.data).all() and "qid" not in text:
                 return matrix
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             pass
         if half := len(rows) // 2:  # The library does not say which line is at fault.
             self._matrix(rows[:half], numbers[:half])

@@ -16,7 +16,7 @@ from typing import IO, Any
 from andor_runtime.cache import replacing
 from andor_runtime.errors import DataError, in_units
 
-Source = str | os.PathLike[str]
+type Source = str | os.PathLike[str]
 UTF8 = "utf-8"
 BATCH = 1 << 20  # Bytes: enough that the cost of a call to the model does not show.
 _PAUSE, _LONGEST_WAIT = 0.005, 0.2  # Seconds. A pipe that pauses, or that trickles, ends a batch early.

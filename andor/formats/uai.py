@@ -125,8 +125,7 @@ def read_uai(path: Source, evidence: Source | None = None, encoding: str = UTF8)
     table = _sparse_table if is_sparse else _dense_table
     places = [table(tokens, shape, f"table {f}") for f, shape in enumerate(shapes)]
     tokens.finish()
-    logs = np.split(
-        tokens.logs(np.concatenate([np.zeros(0, np.int64), *places])), np.cumsum([*map(len, places)], dtype=int)
-    )
+    entries = tokens.logs(np.concatenate([np.zeros(0, np.int64), *places]))
+    logs = np.split(entries, np.cumsum([*map(len, places)], dtype=int))[:-1]
     observed = None if evidence is None else _evidence(_Tokens(evidence, encoding), sizes)
-    return FactorGraph(sizes, zip(scopes, map(np.reshape, logs, shapes), strict=True), observed)
+    return FactorGraph(sizes, zip(scopes, map(np.reshape, logs, shapes, strict=True), strict=True), observed)

@@ -47,7 +47,11 @@ def _allows(truth: Any, guess: Any) -> bool:
     if isinstance(truth, set | frozenset):
         return any(_allows(value, guess) for value in truth)
     if isinstance(truth, list | tuple):
-        return isinstance(guess, list | tuple) and len(truth) == len(guess) and all(map(_allows, truth, guess))
+        return (
+            isinstance(guess, list | tuple)
+            and len(truth) == len(guess)
+            and all(map(_allows, truth, guess, strict=True))
+        )
     return truth is None or bool(truth == guess)
 
 

@@ -22,7 +22,7 @@ _MOST_ABREAST = 8
 _MOST_ROWS, _MOST_LINES, _ROW_WIDTH, _ARROW_WIDTH, _NOTE_WIDTH = 12, 4, 46, 28, 90
 _FONT, _GREY = "Helvetica", "#5c6670"
 
-Kind = Literal["and", "or", "plate", "clique", "note"]
+type Kind = Literal["and", "or", "plate", "clique", "note"]
 _COLOURS: dict[Kind, tuple[str, str]] = {  # The edge, and the heading's ground.
     "and": ("#2f6bab", "#d7e7f8"),
     "or": ("#c26a12", "#fde4c4"),
@@ -39,7 +39,7 @@ class NoGraphviz(Error):
 class Arrow(NamedTuple):
     """A `dashed` one leads to an alternative."""
 
-    to: "Box"
+    to: Box
     label: str = ""
     dashed: bool = False
 

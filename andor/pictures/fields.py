@@ -24,7 +24,7 @@ _MOST_NAMES = 12
 _KEY = "A clique sums out the nodes in Σ, and shares the rest with the clique before it."
 
 
-def _buckets(outline: "Outline") -> Iterator[tuple[int, list[int], int]]:
+def _buckets(outline: Outline) -> Iterator[tuple[int, list[int], int]]:
     """Each node in the order of elimination, with its separator and the number of its values."""
     from andor_runtime.fields.buckets import Tree  # These import Numba.
     from andor_runtime.fields.ordering import best_order
@@ -57,7 +57,7 @@ def _cliques(buckets: Sequence[tuple[int, list[int], int]]) -> tuple[list[list[i
     return cliques, around
 
 
-def _diagram(title: str, outline: "Outline | None", name_of: Callable[[int], str], limit: int) -> Diagram:
+def _diagram(title: str, outline: Outline | None, name_of: Callable[[int], str], limit: int) -> Diagram:
     buckets = list(_buckets(outline)) if outline else []
     if outline is None or not buckets:
         why = " ".join(outline.lines) if outline else "It has no derivation."
@@ -107,5 +107,5 @@ def field_tree(model: Model, example: Any, given: Any, limit: int) -> Diagram:
     return _diagram(f"this example's {', '.join(names)}", queries.outlines(1).get(0), name_of, limit)
 
 
-def graph_tree(graph: "FactorGraph", limit: int) -> Diagram:
+def graph_tree(graph: FactorGraph, limit: int) -> Diagram:
     return _diagram("this graph", graph._outline(1), str, limit)

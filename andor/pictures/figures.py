@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def _png(figure: "Figure") -> bytes:
+def _png(figure: Figure) -> bytes:
     figure.savefig(file := io.BytesIO(), format="png")
     return file.getvalue()
 
 
-def new_figure(width: float, height: float, extra: str = "plots") -> "Figure":
+def new_figure(width: float, height: float, extra: str = "plots") -> Figure:
     """Its size is in inches."""
     figure: Figure = need("matplotlib.figure", extra).Figure(figsize=(width, height))
     vars(figure)["_repr_png_"] = partial(_png, figure)  # A notebook shows figures only once pyplot has started.

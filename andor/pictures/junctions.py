@@ -97,7 +97,7 @@ def _rule_trees(model: Model, rule: str | None, limit: int) -> Diagram:
 
 
 def junction_tree(
-    model: "Model | FactorGraph",
+    model: Model | FactorGraph,
     example: Any = None,
     given: Any = None,
     rule: str | None = None,

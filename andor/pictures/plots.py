@@ -24,13 +24,13 @@ _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # Users' text i
 _SHADES: dict[str, Any] = {"cmap": "Blues", "vmin": 0, "interpolation": "nearest"}
 
 
-def _figure(width: float, height: float) -> "Figure":
+def _figure(width: float, height: float) -> Figure:
     figure = new_figure(width, height)
     figure.set_layout_engine("constrained")
     return figure
 
 
-def history(model: Model, seconds: bool = False) -> "Figure":
+def history(model: Model, seconds: bool = False) -> Figure:
     """The objective after each pass of the last fit, with the gap and the validation loss where it has those. The
     horizontal axis is the passes, or the `seconds`."""
     if not model.history:
@@ -75,7 +75,7 @@ def _likeliest(chances: NDArray[Any], most: int) -> tuple[NDArray[np.intp], str]
     return kept, f" (the {most} likeliest of {count:,} values)" * (count > most)
 
 
-def _strip(chances: NDArray[Any], cells: Sequence[Members], values: Sequence[Members]) -> tuple["Figure", str]:
+def _strip(chances: NDArray[Any], cells: Sequence[Members], values: Sequence[Members]) -> tuple[Figure, str]:
     """Cells from left to right, and values from top to bottom."""
     flat = chances.reshape(prod(map(len, cells)), -1)
     kept, cut = _likeliest(flat, _MOST_VALUES)
@@ -91,12 +91,12 @@ def _strip(chances: NDArray[Any], cells: Sequence[Members], values: Sequence[Mem
     return figure, cut
 
 
-def _plane(axes: "Axes", sides: Sequence[Members], most: int) -> None:
+def _plane(axes: Axes, sides: Sequence[Members], most: int) -> None:
     _ticks(axes.yaxis, sides[:1], most)
     _ticks(axes.xaxis, sides[1:], most)
 
 
-def _map(chances: NDArray[Any], cells: Sequence[Members], values: Sequence[Members]) -> tuple["Figure", str]:
+def _map(chances: NDArray[Any], cells: Sequence[Members], values: Sequence[Members]) -> tuple[Figure, str]:
     """Each cell of a grid in the colour of its likeliest value, and as pale as that is unlikely."""
     flat = chances.reshape(*chances.shape[:2], -1)
     best, peak = flat.argmax(-1), flat.max(-1)
@@ -117,7 +117,7 @@ def _map(chances: NDArray[Any], cells: Sequence[Members], values: Sequence[Membe
     return figure, ": each cell's likeliest value, paler where it is less likely"
 
 
-def _places(chances: NDArray[Any], cells: Sequence[Members], values: Sequence[Members]) -> tuple["Figure", str]:
+def _places(chances: NDArray[Any], cells: Sequence[Members], values: Sequence[Members]) -> tuple[Figure, str]:
     """A panel for each cell, where values have two fields."""
     flat = chances.reshape(-1, *chances.shape[-2:])
     count = min(len(flat), _MOST_PANELS)
@@ -134,7 +134,7 @@ def _places(chances: NDArray[Any], cells: Sequence[Members], values: Sequence[Me
 
 def marginals(
     model: Model, example: Any, given: Any = None, output: str | None = None, labels: Sequence[object] | None = None
-) -> "Figure":
+) -> Figure:
     """The probability of each value of each cell of an output, by default the first. `given` is the example's
     annotation. `labels` names the positions along the cells' first axis, as a sentence's words would."""
     need("matplotlib", "plots")

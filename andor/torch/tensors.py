@@ -17,7 +17,7 @@ from andor_runtime.data.weights import Floats
 from andor_runtime.errors import DataError
 from andor_runtime.signature import Signature
 
-Extents = tuple[tuple[int, ...] | None, ...]  # For each axis, those of the examples; None if it stays whole.
+type Extents = tuple[tuple[int, ...] | None, ...]  # For each axis, those of the examples; None if it stays whole.
 
 
 def as_array(value: Any) -> Any:

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from andor_runtime.errors import DataError
 
-Reals = NDArray[np.float64]
+type Reals = NDArray[np.float64]
 
 
 def _boxes(boxes: ArrayLike) -> Reals:

@@ -34,8 +34,8 @@ def draw_parse(
     joints: ArrayLike = (),
     limbs: Sequence[Sequence[int]] = (),
     boxes: ArrayLike = (),
-    axes: "Axes | None" = None,
-) -> "Axes":
+    axes: Axes | None = None,
+) -> Axes:
     """Draws over the image, on `axes` or on a new figure of the image's shape. Each limb is a path through joints, by
     their numbers, and has its own colour. A joint that is NaN is left out. A box is `(top, left, bottom, right)`."""
     pixels, points, frames = as_pixels(image), _rows(joints, 2, "joints"), _rows(boxes, 4, "boxes")

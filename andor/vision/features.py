@@ -13,7 +13,7 @@ from andor.vision.images import as_pixels
 from andor_runtime.errors import DataError
 from andor_runtime.kernels.jit import entry
 
-Features = NDArray[np.float64]
+type Features = NDArray[np.float64]
 
 ORIENTATIONS = 9  # In half a turn.
 SIGNED, UNSIGNED, ENERGY, CHANNELS = 0, 18, 27, 32  # Where each group of channels starts; their number.

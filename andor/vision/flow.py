@@ -15,7 +15,7 @@ from andor.vision.images import Pixels, as_pixels
 from andor_runtime.errors import DataError
 from andor_runtime.kernels.jit import entry
 
-Flow = NDArray[np.float32]
+type Flow = NDArray[np.float32]
 
 _MAGIC, _HEADER = b"PIEH", 12
 _UNKNOWN = 1e9  # In a file, any larger magnitude.

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 else:
     Image = need("PIL.Image", "vision")
 
-Pixels = NDArray[np.float32]
+type Pixels = NDArray[np.float32]
 
 
 def as_pixels(image: ArrayLike | Image.Image) -> Pixels:

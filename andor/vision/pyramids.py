@@ -14,9 +14,9 @@ from andor.vision.features import Features, cells, hog
 from andor.vision.images import Pixels, as_pixels, resized
 from andor_runtime.errors import DataError
 
-Integers = NDArray[np.int64]
-Places = NDArray[np.float64]
-Describer = Callable[[Pixels, int, tuple[int, int]], Features]
+type Integers = NDArray[np.int64]
+type Places = NDArray[np.float64]
+type Describer = Callable[[Pixels, int, tuple[int, int]], Features]
 
 
 def scales(largest: float, smallest: float, per_octave: int = 5) -> list[float]:
@@ -106,7 +106,7 @@ class Pyramid:
         corner, shape = np.zeros((1, 2), np.int64), self.sizes.max(0)
         return np.stack([_packed([level], corner, shape) for level in self.levels]), self.sizes
 
-    def mosaic(self, gap: int = 0) -> "Mosaic":
+    def mosaic(self, gap: int = 0) -> Mosaic:
         """All levels in one plane, at least `gap` cells apart: much less room than `padded` takes."""
         if gap < 0:
             raise DataError(f"the gap between levels cannot be {gap}")

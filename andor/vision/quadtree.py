@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Template = Callable[[Array, Array], Array]  # The region at each point (y, x) of the unit square.
+type Array = NDArray[Any]
+type Template = Callable[[Array, Array], Array]  # The region at each point (y, x) of the unit square.
 _CELL = 6  # Samples along the side of a smallest square.
 _LEAST_KNOWN = 0.5  # Of a square's pixels, for it to have a truth.
 _SIMPLER = 0.02  # The share of pixels that one more region must put right, to be in the truth.

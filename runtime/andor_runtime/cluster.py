@@ -103,7 +103,7 @@ class _Part:
         """Dask moves tasks to where their largest inputs are."""
         return sum(c.entries.nbytes + (c.features.ids.nbytes if c.features else 0) for c in self.columns)
 
-    def __call__(self) -> "_Part":
+    def __call__(self) -> _Part:
         return self
 
     def run(self, job: Job, weights: Floats, records: int) -> tuple[Any, ...]:

@@ -31,11 +31,11 @@ class Differentiable:
     needs_derivations: bool = False
 
     @staticmethod
-    def soft_maximum(queries: Queries, temperature: float) -> "Differentiable":
+    def soft_maximum(queries: Queries, temperature: float) -> Differentiable:
         return Differentiable(queries, [Query(temperature, queries.given)])
 
     @staticmethod
-    def criterion(queries: Queries, criterion: Criterion) -> "Differentiable":
+    def criterion(queries: Queries, criterion: Criterion) -> Differentiable:
         if criterion.impute and queries.given:
             codes = queries.given.codes.copy()
             queries.insist(queries.run(Query(0, queries.given, result="decoded", into=codes)))

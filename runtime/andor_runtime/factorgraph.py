@@ -18,7 +18,7 @@ from andor_runtime.inference.fieldstep import settings_of
 from andor_runtime.inference.options import Derivation, Inference, Plan
 from andor_runtime.kernels.frame import address_of
 
-Evidence = Mapping[int, int]
+type Evidence = Mapping[int, int]
 
 
 class FactorGraph:

@@ -7,7 +7,7 @@ from copy import deepcopy
 from dataclasses import replace
 from math import inf
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -39,8 +39,7 @@ from andor_runtime.state import State
 from andor_runtime.task import Task
 from andor_runtime.training import Unreachable
 
-Examples = Any  # A sequence with one item for each example.
-Result = TypeVar("Result")
+type Examples = Any  # A sequence with one item for each example.
 
 
 class Model(Displayed):
@@ -145,7 +144,7 @@ class Model(Displayed):
             inference = replace(inference, fallback=ConvexBP(node=counting[0], factor=counting[1]))
         return Queries(engine, batch, inference, annotations and read_annotations(annotations, batch))
 
-    def reported(self, queries: Queries, result: Result) -> Result:
+    def reported[Result](self, queries: Queries, result: Result) -> Result:
         batch, self.reports = queries.batch, []
         if self.signature.field or batch.beams is not None:
             self.reports = list(map(batch.report, range(batch.count)))
@@ -286,7 +285,7 @@ class Model(Displayed):
         )
         try:
             fit.run(method, seed)
-        except (KeyboardInterrupt, Warning):
+        except KeyboardInterrupt, Warning:
             if fit.fitted.history:
                 self._fitted = fit.finish(is_interrupted=True)
             raise

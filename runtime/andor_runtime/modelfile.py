@@ -73,7 +73,7 @@ class ModelFile:
     arrays: dict[str, NDArray[Any]]
 
     @staticmethod
-    def of(bindings: Bindings, blocks: Mapping[str, Block], fitted: Fitted, metadata: dict[str, Any]) -> "ModelFile":
+    def of(bindings: Bindings, blocks: Mapping[str, Block], fitted: Fitted, metadata: dict[str, Any]) -> ModelFile:
         signature = bindings.signature
         supplied = [c.name for c in signature.constants if c.values is None and c.name in bindings.constants]
         arrays = {f"constants/{name}": bindings.constants[name] for name in supplied}
@@ -104,7 +104,7 @@ class ModelFile:
                     np.lib.format.write_array(member, array, allow_pickle=False)
 
     @staticmethod
-    def read(file: Path | IO[bytes]) -> "ModelFile":
+    def read(file: Path | IO[bytes]) -> ModelFile:
         try:
             with zipfile.ZipFile(file) as archive:
                 packed, whole = (

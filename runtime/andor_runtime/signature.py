@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 INTERFACE = 5  # Raised when generated modules of an earlier version would no longer run.
 
-Member = str | int
-Sizes = Mapping[str, int]
-Box = Sequence[tuple[int, int]]  # The start and stop of each axis.
-Bind = tuple[int, str, int, int]  # (axis, size, a, b): the axis has a · size + b entries.
+type Member = str | int
+type Sizes = Mapping[str, int]
+type Box = Sequence[tuple[int, int]]  # The start and stop of each axis.
+type Bind = tuple[int, str, int, int]  # (axis, size, a, b): the axis has a · size + b entries.
 
 
 def shape_of(box: Box) -> tuple[int, ...]:
@@ -120,8 +120,8 @@ class Rule:
         return sum(prod(max(0, extent) for extent in nest) for nest in nests)
 
 
-Step = tuple[int, str, bool]
-Lookup = Callable[
+type Step = tuple[int, str, bool]
+type Lookup = Callable[
     [Sizes, Mapping[Any, int]], Sequence[int | None]
 ]  # Given sizes and variables; None where data decides.
 

@@ -64,7 +64,7 @@ class State:
         for name, block in blocks.items():
             weight = self.weights[name]
             old, new = axes_of(weight, self.bindings), axes_of(weight, bindings)
-            old = list(map(renamed, old, new))
+            old = list(map(renamed, old, new, strict=True))
             same = all(before is after for before, after in zip(old, new, strict=True))
             carried[name] = block if same else carry_over(block, old, new, weight)
         return carried

@@ -40,7 +40,7 @@ class Examples:
     @staticmethod
     def read(
         X: Any, Y: Any, groups: Any, criterion: Any, bindings: Bindings, grow: set[str], with_loss: bool
-    ) -> "Examples":
+    ) -> Examples:
         batch = as_batch(X, "X")
         count = length(batch)
         annotations, ranks, queries = as_annotations(Y, count, "Y"), None, None

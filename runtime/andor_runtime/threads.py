@@ -7,14 +7,13 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Result = TypeVar("Result")
-Shard = NDArray[np.int64]
-Vector = NDArray[np.float64]
+type Shard = NDArray[np.int64]
+type Vector = NDArray[np.float64]
 
 MOST_SHARDS = 64  # And so threads.
 _BRIEF = 3e7  # Operations. Handing more to another thread costs nothing beside them.
@@ -41,7 +40,7 @@ def cuts(work: Vector, least_work: float) -> list[int]:
     return found
 
 
-def together(
+def together[Result](
     calls: Sequence[Callable[[], Result]], work: float, stop: Callable[[], None], *kept: object
 ) -> list[Result]:
     """Makes the calls at once. Compiled code does not notice Ctrl-C, so this thread takes none if the most `work` that

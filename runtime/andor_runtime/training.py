@@ -23,7 +23,7 @@ from andor_runtime.learning.problem import Moments, Vector
 from andor_runtime.moments import moments
 from andor_runtime.threads import Shard
 
-Unreachable = Literal["error", "skip", "nearest"]
+type Unreachable = Literal["error", "skip", "nearest"]
 
 
 class TrainingSet:
@@ -204,13 +204,13 @@ class TrainingSet:
             self._run(Query(temperature, result="plan", found=outlines), self.examples)
         return all(outline.exact for outline in outlines.values())
 
-    def relaxed(self, propagation: ConvexBP, kept: dict[int, Any]) -> "TrainingSet":
+    def relaxed(self, propagation: ConvexBP, kept: dict[int, Any]) -> TrainingSet:
         own, view = self.queries.inference, copy(self)
         inference = replace(own, fallback=propagation, method=propagation if own.name == "bp" else own.method)
         view.queries, view._kept, view._counts = replace(self.queries, inference=inference), kept, {}
         return view
 
-    def imputed(self, w: Vector) -> "TrainingSet":
+    def imputed(self, w: Vector) -> TrainingSet:
         self.load(w)
         given = self.queries.given
         assert given is not None

@@ -73,5 +73,5 @@ class Costs:
         self.instance.read_outputs = cost.read_outputs
         try:
             return float(number(self.instance.value(cost.node, cost.scope)))
-        except (Unknown, RuledOut):
+        except Unknown, RuledOut:
             return 0.0

@@ -61,7 +61,7 @@ def lift(site: Site, place: Place, operation: Callable[..., Value], *values: Val
             as_record(site, value, size, names, place).fields if isinstance(value, Record | Array) else (value,) * size
             for value in values
         ]
-        return Record(tuple(map(again, *columns)), names)
+        return Record(tuple(map(again, *columns, strict=True)), names)
     if arrays := [value for value in values if isinstance(value, Array)]:
         axes = common_axes(site, arrays, place)
 

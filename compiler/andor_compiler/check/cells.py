@@ -24,7 +24,7 @@ class Target:
     output: str
     indices: tuple[Expr, ...]
 
-    def given(self, values: Mapping[str, Expr]) -> "Target":
+    def given(self, values: Mapping[str, Expr]) -> Target:
         return Target(self.output, tuple(substitute(index, values) for index in self.indices))
 
     def __str__(self) -> str:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
-from typing import TypeAlias
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from andor_compiler.graph.expressions import Expr, Int, Read, Real
 from andor_compiler.graph.nodes import Constant, Range
 from andor_compiler.syntax import tree
 
-Json: TypeAlias = bool | int | float | str | list["Json"]
+type Json = bool | int | float | str | list[Json]
 
 
 def override(site: Site, name: tree.Word, default: Value, given: object) -> tuple[Value, Json]:

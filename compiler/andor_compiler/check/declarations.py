@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Literal, TypeVar, cast
+from typing import Literal, cast
 
 from andor_compiler.check import domains, names
 from andor_compiler.check.constants import Json, override, settle
@@ -30,8 +30,6 @@ from andor_compiler.graph.nodes import Constant, Domain, Input, Range, SizeSourc
 from andor_compiler.syntax import tree
 from andor_compiler.syntax.report import Abandon, both, did_you_mean
 from andor_compiler.syntax.words import BUILT_IN, TYPES
-
-T = TypeVar("T")
 
 _KINDS = {
     tree.Const: Kind.CONSTANT,
@@ -252,5 +250,5 @@ class Declarations:
             return _stored(name, axes, sparse[0].text, weighted=True)
         return indexed(axes, lambda indices: Scalar(Entry(name=name, args=indices), weighted=True))
 
-    def in_order(self, defined: Mapping[str, T]) -> tuple[T, ...]:
+    def in_order[T](self, defined: Mapping[str, T]) -> tuple[T, ...]:
         return tuple(defined[name] for name in self.items if name in defined)

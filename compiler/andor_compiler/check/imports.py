@@ -7,7 +7,6 @@ import unicodedata
 from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
-from typing import TypeAlias
 
 from andor_compiler.check.limits import DEEPEST_IMPORT, MOST_IMPORTS
 from andor_compiler.syntax import tree
@@ -24,7 +23,7 @@ from andor_compiler.syntax.text import (
 )
 from andor_runtime.errors import GrammarError
 
-Resolver: TypeAlias = Callable[[str, str], tuple[str, str]]
+type Resolver = Callable[[str, str], tuple[str, str]]
 """From the importing file's key and the name in its `import`, to a key and a text. Raises `OSError`."""
 
 LIBRARY = "<library>/"

@@ -1,7 +1,6 @@
 """Operations on single numbers and members. This is where scores are held to be affine in the weights."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from andor_compiler.check.ranges import divisor, unproved
 from andor_compiler.check.site import Site
@@ -12,8 +11,6 @@ from andor_compiler.graph.expressions import Expr, Int, Op, Operator, Size, is_i
 from andor_compiler.graph.nodes import SizeSource
 from andor_compiler.syntax.report import did_you_mean
 from andor_runtime.errors import Place
-
-T = TypeVar("T")
 
 _AFFINE = "a score must be affine in the weights"
 _LONGEST_FOLD = 8
@@ -138,7 +135,7 @@ def select(site: Site, test: Expr, a: Value, b: Value, place: Place) -> Scalar |
     return Scalar(expr, first.domain if first.domain == second.domain else None, first.weighted or second.weighted)
 
 
-def fold(join: Callable[[T, T], T], parts: Sequence[T]) -> T:
+def fold[T](join: Callable[[T, T], T], parts: Sequence[T]) -> T:
     """Joins the parts in order: a few from the left, as they are written, and many as a balanced tree."""
     if len(parts) == 1:
         return parts[0]

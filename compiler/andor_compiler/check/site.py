@@ -155,17 +155,17 @@ class Site:
         """A mistake of size. In code that the constants switch off it is none, as other constants may fit."""
         return self.abandon(place, message, suggestion) if self.live else Abandon()
 
-    def within(self, context: Context) -> "Site":
+    def within(self, context: Context) -> Site:
         return replace(self, context=context)
 
-    def binding(self, name: str, meaning: Meaning | None) -> "Site":
+    def binding(self, name: str, meaning: Meaning | None) -> Site:
         return replace(self, scope={**self.scope, name: meaning})
 
-    def assuming(self, condition: Expr) -> "Site":
+    def assuming(self, condition: Expr) -> Site:
         conditions = (*self.conditions, *conjuncts(unguarded(condition)))
         return replace(self, conditions=conditions, live=self.live and condition != FALSE)
 
-    def ranging(self, variables: Iterable[Variable]) -> "Site":
+    def ranging(self, variables: Iterable[Variable]) -> Site:
         """Knows that these have values, and so that their ranges are not empty."""
         site = self
         for variable in variables:

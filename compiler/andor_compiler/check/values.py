@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from andor_compiler.graph.algebra import ZERO, subtract, unguarded
 from andor_compiler.graph.expressions import Expr, Int
 from andor_compiler.graph.nodes import Range
 from andor_compiler.syntax import tree
 
-Indices: TypeAlias = tuple[Expr, ...]
+type Indices = tuple[Expr, ...]
 BOOL = Range(start=ZERO, stop=Int(value=2), domain="bool")
 
 
@@ -33,7 +32,7 @@ class Label:
 class Record:
     """A literal has no `names` until it meets a record that has."""
 
-    fields: tuple["Value", ...]
+    fields: tuple[Value, ...]
     names: tuple[str, ...] | None = None
 
 
@@ -42,7 +41,7 @@ class Array:
     """A function of indices that are in range. `unroll` says that it is simpler at constant indices."""
 
     axes: tuple[Range, ...]
-    at: Callable[[Indices], "Value"]
+    at: Callable[[Indices], Value]
     unroll: bool = False
 
 
@@ -58,7 +57,7 @@ class Row:
     expand: Callable[[Callable[[str, Indices], Scalar]], Scalar]
 
 
-Value: TypeAlias = Scalar | Label | Record | Array | Row
+type Value = Scalar | Label | Record | Array | Row
 
 
 @dataclass(frozen=True)
@@ -66,10 +65,10 @@ class Product:
     """A domain of records."""
 
     names: tuple[str, ...]
-    factors: tuple["Space", ...]
+    factors: tuple[Space, ...]
 
 
-Space: TypeAlias = Range | Product
+type Space = Range | Product
 
 
 @dataclass(frozen=True)
@@ -86,10 +85,10 @@ class Deferred:
     """A `let`, or an argument of a `def`. It is lowered at each use, under what is known there."""
 
     term: tree.Term
-    scope: Mapping[str, "Meaning | None"]
+    scope: Mapping[str, Meaning | None]
 
 
-Meaning: TypeAlias = Value | Space | Cells | Deferred | tree.Function
+type Meaning = Value | Space | Cells | Deferred | tree.Function
 
 
 def ranges(*spaces: Space) -> tuple[Range, ...]:

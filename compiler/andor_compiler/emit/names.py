@@ -21,7 +21,7 @@ def identifier(text: str) -> str:
 class Names:
     """Gives each key a name that no other key in this scope, or in one around it, has."""
 
-    def __init__(self, reserved: Iterable[str] = (), outer: "Names | None" = None) -> None:
+    def __init__(self, reserved: Iterable[str] = (), outer: Names | None = None) -> None:
         self._names: dict[Hashable, str] = {}
         self._taken = set(reserved) if outer else {*reserved, *keyword.kwlist, *dir(builtins)}
         self._outer = outer
@@ -45,5 +45,5 @@ class Names:
     def get(self, key: Hashable, text: str) -> str:
         return self.find(key) or self.new(key, text)
 
-    def inner(self) -> "Names":
+    def inner(self) -> Names:
         return Names(outer=self)

@@ -22,7 +22,7 @@ class Affine:
     constant: int = 0
 
     @staticmethod
-    def of(expr: Expr) -> "Affine":
+    def of(expr: Expr) -> Affine:
         """The form of an integer expression."""
         match expr:
             case Int(value=value):
@@ -35,7 +35,7 @@ class Affine:
                 return Affine.of(a) * factor
         return Affine(((expr, 1),))
 
-    def __add__(self, other: "Affine | int") -> "Affine":
+    def __add__(self, other: Affine | int) -> Affine:
         if isinstance(other, int):
             return Affine(self.terms, self.constant + other)
         if not (self.terms and other.terms):
@@ -46,19 +46,19 @@ class Affine:
         terms = sorted((term for term in total.items() if term[1]), key=lambda term: _rank(term[0]))
         return Affine(tuple(terms), self.constant + other.constant)
 
-    def __mul__(self, factor: int) -> "Affine":
+    def __mul__(self, factor: int) -> Affine:
         return Affine(tuple((a, c * factor) for a, c in self.terms if factor), self.constant * factor)
 
-    def __neg__(self) -> "Affine":
+    def __neg__(self) -> Affine:
         return self * -1
 
-    def __sub__(self, other: "Affine | int") -> "Affine":
+    def __sub__(self, other: Affine | int) -> Affine:
         return self + -other
 
     def __getitem__(self, atom: Expr) -> int:
         return next((c for a, c in self.terms if a == atom), 0)
 
-    def without(self, atom: Expr) -> "Affine":
+    def without(self, atom: Expr) -> Affine:
         return Affine(tuple(term for term in self.terms if term[0] != atom), self.constant)
 
     @property
@@ -69,7 +69,7 @@ class Affine:
     def variables(self) -> frozenset[str]:
         return frozenset(variables(*self.atoms))
 
-    def tightened(self) -> "Affine":
+    def tightened(self) -> Affine:
         """The same inequality `self >= 0` over the integers, with no common factor."""
         common = gcd(*(c for _, c in self.terms))
         if common <= 1:

@@ -5,7 +5,7 @@ position. Every node keeps its subexpressions in `args`, so one traversal serves
 """
 
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -21,7 +21,7 @@ class Node(BaseModel):
 
 class Expression(Node):
     __slots__ = ("_hash",)
-    args: tuple["Expr", ...] = ()
+    args: tuple[Expr, ...] = ()
 
     # The prover compares expressions all the time, and pydantic's own comparison takes five times as long.
     def __eq__(self, other: object) -> bool:
@@ -62,7 +62,7 @@ class Var(Expression):
     name: str
 
 
-Operator: TypeAlias = Literal[
+type Operator = Literal[
     "+", "-", "*", "/", "//", "%", "**",
     "<", "<=", "==", "!=", "and", "or", "not", "if",
     "min", "max", "abs", "sqrt", "exp", "log", "sin", "cos", "floor", "round",
@@ -139,7 +139,7 @@ class Guard(Expression):
     fault: int | None = None
 
 
-Expr: TypeAlias = Annotated[
+type Expr = Annotated[
     Int | Real | Size | Var | Op | Read | Entry | Dot | Cell | Truth | Reduce | Guard,
     Field(discriminator="kind"),
 ]

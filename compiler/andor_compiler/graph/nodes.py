@@ -6,7 +6,7 @@ name, and none has the name of an output that the root reads.
 """
 
 from collections.abc import Iterator
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -23,7 +23,7 @@ class Range(Node):
     domain: str | None = None
 
 
-Step: TypeAlias = tuple[int, str, bool]  # A place in a rule's text by its serial number, a name, and if it is a plate.
+type Step = tuple[int, str, bool]  # A place in a rule's text by its serial number, a name, and if it is a plate.
 
 
 class Origin(Node):
@@ -96,7 +96,7 @@ class And(Node):
     kind: Literal["and"] = "and"
     name: str | None = None
     variables: tuple[Variable, ...] = ()
-    body: tuple["Statement", ...] = ()
+    body: tuple[Statement, ...] = ()
     place: Place
 
 
@@ -105,7 +105,7 @@ class Or(Node):
 
     kind: Literal["or"] = "or"
     name: str | None = None
-    alternatives: tuple["Statement", ...]
+    alternatives: tuple[Statement, ...]
     place: Place
     origin: Origin | None = Field(default=None, exclude=True)
 
@@ -128,9 +128,7 @@ class Plate(Node):
     place: Place
 
 
-Statement: TypeAlias = Annotated[
-    Score | Cost | Require | Set | Call | And | Or | If | Plate, Field(discriminator="kind")
-]
+type Statement = Annotated[Score | Cost | Require | Set | Call | And | Or | If | Plate, Field(discriminator="kind")]
 
 
 class Rule(Node):

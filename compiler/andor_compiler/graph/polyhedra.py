@@ -134,12 +134,12 @@ class Facts:
 
     system: tuple[Affine, ...] = ()
 
-    def assume(self, *conditions: Expr) -> "Facts":
+    def assume(self, *conditions: Expr) -> Facts:
         """Adds what is linear in the conditions, and ignores the rest."""
         parts = [part for condition in conditions for part in conjuncts(unguarded(condition))]
         return self.adding(form for part in parts for form in inequalities(part) or ())
 
-    def adding(self, system: Iterable[Affine]) -> "Facts":
+    def adding(self, system: Iterable[Affine]) -> Facts:
         return Facts((*self.system, *with_axioms(system)))
 
     def is_absurd(self) -> bool:

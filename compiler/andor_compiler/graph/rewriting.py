@@ -21,7 +21,7 @@ from andor_compiler.graph.nodes import (
     descend,
 )
 
-Change = Callable[[Expr], Expr]
+type Change = Callable[[Expr], Expr]
 
 
 def _range(span: Range, change: Change) -> Range:

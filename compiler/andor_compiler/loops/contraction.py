@@ -169,7 +169,7 @@ class Contractor:
     ) -> str | None:
         """The target's last variable if the factors can follow it, or else a summed one."""
 
-        def fits(part: "Expr | Load", lane: str, may_turn: bool) -> bool:
+        def fits(part: Expr | Load, lane: str, may_turn: bool) -> bool:
             if not isinstance(part, Load):
                 return _is_vector(part, lane)
             at = _position(part.indices, lane)

@@ -25,7 +25,7 @@ from andor_compiler.loops.sparse import is_listable, listings, through_list
 from andor_compiler.loops.storage import Storage
 from andor_compiler.plan.tables import Access, Chart, Clause, Leaf, Table
 
-Semiring = Literal["max", "log", "scaled"]
+type Semiring = Literal["max", "log", "scaled"]
 _ROOM = 600  # A product of entries may fall to 2^-600; the rest of a double's range is for alignment.
 
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from andor_compiler.graph.expressions import Expr, variables
 from andor_compiler.plan.scope import Axis
 
 # Where an array's entries live. One array may have a copy in several arenas: its values, their counts.
-Arena: TypeAlias = Literal[
+type Arena = Literal[
     "values", "counts", "support", "weights", "gradient", "terms", "marginals", "inputs", "slopes", "constants", "truth"
 ]  # fmt: skip
-Role: TypeAlias = Literal["table", "weight", "output", "input", "constant", "truth", "block", "listed"]
+type Role = Literal["table", "weight", "output", "input", "constant", "truth", "block", "listed"]
 
 
 @dataclass(eq=False)
@@ -65,10 +65,10 @@ class Apply:
     """An operator, or a function of the runtime's kernels."""
 
     function: str
-    args: tuple["Value", ...]
+    args: tuple[Value, ...]
 
 
-Value: TypeAlias = "Expr | Load | Local | Field | Width | Buffer | Apply"
+type Value = Expr | Load | Local | Field | Width | Buffer | Apply
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Loop:
     name: str
     start: Expr
     stop: Expr
-    body: Sequence["Statement"]
+    body: Sequence[Statement]
     width: Width | None = None
     backwards: bool = False
     step: int = 1
@@ -98,8 +98,8 @@ class Loop:
 @dataclass(frozen=True)
 class When:
     condition: Value
-    body: Sequence["Statement"]
-    otherwise: Sequence["Statement"] = ()
+    body: Sequence[Statement]
+    otherwise: Sequence[Statement] = ()
 
 
 @dataclass(frozen=True)
@@ -119,11 +119,11 @@ class Partner:
     """A statement for the second of two examples, on its own tables and locals. If it `borrows`, it reads the values of
     shared tables from the first's copy."""
 
-    statement: "Statement"
+    statement: Statement
     borrows: bool
 
 
-Statement: TypeAlias = Assign | Loop | When | Do | Quote | Partner
+type Statement = Assign | Loop | When | Do | Quote | Partner
 FRAME = Field()
 
 
@@ -135,7 +135,7 @@ def when(condition: Value, body: Sequence[Statement]) -> list[Statement]:
     return [When(condition, body)] if any(not isinstance(s, Quote) for s in body) else []
 
 
-def parts(value: Value) -> Iterator["Expr | Load"]:
+def parts(value: Value) -> Iterator[Expr | Load]:
     """The loads and the expressions that a value is made of."""
     match value:
         case Apply():

@@ -33,7 +33,7 @@ class Lists:
     whole: Array
 
     @staticmethod
-    def of(chart: Chart, listed: Listed, storage: Storage) -> "Lists":
+    def of(chart: Chart, listed: Listed, storage: Storage) -> Lists:
         axes, name = storage.in_order(chart), stem(chart.name)
         apart, rivals = ([a for a in axes if (a.name in listed.apart) == wanted] for wanted in (True, False))
         runs = storage.new(f"{name}_runs", "table", [*apart, Axis("", ZERO, Int(value=RUN))])
@@ -87,7 +87,7 @@ class Join:
     _loops: list[Callable[[Sequence[Statement]], list[Statement]]] = field(default_factory=list)
 
     @staticmethod
-    def of(clause: Clause, at: Space, lists: Mapping[Table, Lists], storage: Storage) -> "Join | None":
+    def of(clause: Clause, at: Space, lists: Mapping[Table, Lists], storage: Storage) -> Join | None:
         """`at` has the loops around. None if there is no term."""
         conditions = [part for condition in clause.conditions for part in conjuncts(at.rewrite(condition))]
         join = Join(list(clause.variables), conditions, at.inside, _values=dict(at.solved))

@@ -107,7 +107,7 @@ class Space:
         facts: Facts,
         storage: Storage,
         kept: Collection[str] = (),
-    ) -> "Space | None":
+    ) -> Space | None:
         """The points at which the conditions hold and the values can be computed; None if there are none.
         Equations are solved for the variables that are not `kept`, where there is a choice."""
         given = [*(_holds(axis) for axis in axes), *conditions]
@@ -120,7 +120,7 @@ class Space:
 
     @staticmethod
     @lru_cache(maxsize=_REMEMBERED)
-    def _solving(every: tuple[str, ...], wanted: Sequence[Expr], facts: Facts, kept: frozenset[str]) -> "Space | None":
+    def _solving(every: tuple[str, ...], wanted: Sequence[Expr], facts: Facts, kept: frozenset[str]) -> Space | None:
         names, solved = list(every), dict[str, Expr]()
         while True:
             system, tests = list[Affine](), list[Expr]()

@@ -36,7 +36,7 @@ from andor_compiler.plan.beams import listed_charts
 from andor_compiler.plan.tables import Chart, Clause, Linear, Projection, Table
 
 _ENTRY = Var(name="entry'record")
-Terminal = Callable[[int, Clause, Join, Space, Value], list[Statement]]
+type Terminal = Callable[[int, Clause, Join, Space, Value], list[Statement]]
 
 
 class Joins:

@@ -10,7 +10,7 @@ from andor_compiler.graph.expressions import Expr, Op, Reduce, Var, is_integer, 
 from andor_compiler.graph.polyhedra import as_condition, connected, eliminate
 from andor_compiler.plan.scope import Axis, Scope, is_fixed
 
-Footprint = frozenset[Affine]
+type Footprint = frozenset[Affine]
 
 
 def _direction(form: Affine, bound: Collection[str]) -> Iterator[Affine]:

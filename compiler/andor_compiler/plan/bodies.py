@@ -142,7 +142,7 @@ class Body:
             case Plate():
                 self._add_plate(statement)
 
-    def _under(self, conditions: Sequence[Expr]) -> "Body":
+    def _under(self, conditions: Sequence[Expr]) -> Body:
         """A view of this body whose terms apply only where the conditions hold."""
         if not conditions:
             return self

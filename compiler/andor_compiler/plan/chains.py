@@ -174,7 +174,7 @@ class Chain:
     place: Place
 
     @staticmethod
-    def options(arrays: Sequence[Variable], items: Sequence[Statement], scope: Scope, at: Place) -> Iterator["Chain"]:
+    def options(arrays: Sequence[Variable], items: Sequence[Statement], scope: Scope, at: Place) -> Iterator[Chain]:
         for choice in islice(product(*(range(len(array.axes)) for array in arrays)), _MOST_SWEEPS):
             axis = {array.name: k for array, k in zip(arrays, choice, strict=True)}
             placed = [found for item in items if (found := _place(item, axis))]
@@ -196,7 +196,7 @@ class Chain:
                 array, plain = arrays[cell.name], unguarded(cell)
                 if plain not in copies:
                     copy = Variable(name=self.scope.setting.fresh(array.name, plain), range=self._values(array))
-                    exists = conjoin(map(is_in, plain.args, array.axes))
+                    exists = conjoin(map(is_in, plain.args, array.axes, strict=True))
                     for condition, value in ((exists, plain), (negate(exists), array.range.start)):
                         same = apply("==", Var(name=copy.name), value)
                         body.append(only_if(condition, Require(condition=same, place=place)))

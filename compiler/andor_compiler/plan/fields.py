@@ -134,7 +134,7 @@ class FieldPlanner:
             position: Expr = ZERO
             for index, axis in zip(cell.args, array.axes, strict=True):
                 position = add(multiply(position, subtract(axis.stop, axis.start)), subtract(index, axis.start))
-            exists = tuple(map(is_in, cell.args, array.axes))
+            exists = tuple(map(is_in, cell.args, array.axes, strict=True))
             members[cell] = Member(scope.boxes[name], [*self._rewriter.arrays].index(cell.name), position, exists)
 
         def as_variable(node: Expr) -> Expr:

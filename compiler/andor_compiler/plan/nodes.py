@@ -114,7 +114,7 @@ class NodeRewriter:
         program = self.scope.setting.program
         data = {it.name: it.axes for it in program.inputs} | {it.name: it.axes for it in program.constants}
         reads = (node for node in reversed(list(walk(unguarded(index)))) if isinstance(node, Read))
-        readable = [test for read in reads for test in map(is_in, read.args, data[read.name])]
+        readable = [test for read in reads for test in map(is_in, read.args, data[read.name], strict=False)]
         where = apply("if", conjoin([*readable, safely(is_in(index, axis))]), unguarded(index), axis.start)
         around, core = spine(rewrite(item, lambda expr: transform(expr, lambda n: pointed if n == cell else n)))
         around, core = spine(self._sorted(around, core))
@@ -147,11 +147,11 @@ class NodeRewriter:
         pins: list[Statement] = []
         for variable in core.variables:
             counters = [self.fresh(f"{stem(variable.name)}_at") for _ in variable.axes]
-            axes = [*turns.values(), *map(box, counters, variable.axes)]
+            axes = [*turns.values(), *map(box, counters, variable.axes, strict=True)]
             at = tuple(Var(name=counter) for counter in counters)
             spans = [*turns.items(), *zip(counters, axes[len(turns) :], strict=True)]
             known = self.scope.facts.assume(*(is_in(Var(name=counter), span) for counter, span in spans))
-            tests = [*conditions(around), *map(is_in, at, variable.axes)]
+            tests = [*conditions(around), *map(is_in, at, variable.axes, strict=True)]
             applies = conjoin(test for test in tests if is_guarded(test) or not known.implies(test))
             values = box(variable.name, variable.range)
             values = values if applies == TRUE else never_empty(values)

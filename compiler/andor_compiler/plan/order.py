@@ -4,10 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Generic, TypeVar
 
-Factor = TypeVar("Factor", bound=Hashable)
-Steps = tuple[Sequence[str], ...]
+type Steps = tuple[Sequence[str], ...]
 
 # The first descent is greedy, and the rest of a budget looks for better: in states, and in factors looked at.
 _MOST_STATES, _MOST_WORK = 200, 40_000
@@ -30,7 +28,7 @@ def has_loop(scopes: Iterable[Iterable[str]]) -> bool:
 
 
 @dataclass
-class OrderSearch(Generic[Factor]):
+class OrderSearch[Factor: Hashable]:
     """`scope` gives a factor's variables. `contract(variables, factors)` gives the cost of summing the
     variables out of the factors' product, and the factor that is left. No order is of use once that `is_too_wide`."""
 

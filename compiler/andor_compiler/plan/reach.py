@@ -14,7 +14,9 @@ from andor_compiler.plan.scope import Axis, Scope, Setting, is_fixed
 from andor_compiler.plan.tables import Access, Chart, Linear, Table
 
 _MOST_READERS, _MOST_VALUES = 64, 4096
-Use = tuple[Table, Access, Sequence[Axis], Sequence[Expr]]  # A reader, what it reads, for which variables, and when.
+type Use = tuple[
+    Table, Access, Sequence[Axis], Sequence[Expr]
+]  # A reader, what it reads, for which variables, and when.
 
 
 def _uses(table: Table) -> Iterator[Use]:

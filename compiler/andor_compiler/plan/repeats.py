@@ -20,8 +20,8 @@ _TRIES = 4  # Of a block's choices, before those around it are made again.
 _FEW = 5  # Sizes and data stay below this, so that indices meet often.
 _MOST_TURNS = 64
 
-Values = Mapping[str, Any]  # An integer for each variable, and for each array a function of its indices.
-Target = tuple[str, tuple[int, ...]]
+type Values = Mapping[str, Any]  # An integer for each variable, and for each array a function of its indices.
+type Target = tuple[str, tuple[int, ...]]
 
 
 class _RuledOut(Exception):

@@ -165,10 +165,10 @@ class Scope:
     boxes: Mapping[str, Axis] = field(default_factory=dict)
     positions: frozenset[str] = frozenset()
 
-    def assume(self, *conditions: Expr) -> "Scope":
+    def assume(self, *conditions: Expr) -> Scope:
         return replace(self, facts=self.facts.assume(*conditions))
 
-    def declare(self, name: str, span: Range, place: Place, counter: bool = False) -> "Scope":
+    def declare(self, name: str, span: Range, place: Place, counter: bool = False) -> Scope:
         start, stop = unguarded(span.start), unguarded(span.stop)
         low, high = self.interval(start), self.interval(stop)
         if low is None or high is None:

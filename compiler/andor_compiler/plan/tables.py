@@ -30,10 +30,10 @@ class Table:
         return [*(axis.holds(axis.var) for axis in self.axes), *self.domain]
 
     @property
-    def entry(self) -> "Access":
+    def entry(self) -> Access:
         return Access(self, tuple(axis.var for axis in self.axes))
 
-    def reads(self) -> Iterator["Access"]:
+    def reads(self) -> Iterator[Access]:
         return iter(())
 
 
@@ -43,7 +43,7 @@ class Access:
     indices: tuple[Expr, ...]
     origin: Origin | None = field(default=None, compare=False)  # Of the call that it stands for.
 
-    def rewrite(self, change: Callable[[Expr], Expr]) -> "Access":
+    def rewrite(self, change: Callable[[Expr], Expr]) -> Access:
         return replace(self, indices=tuple(map(change, self.indices)))
 
 
@@ -66,7 +66,7 @@ class Term:
         bounds = [bound for binder in self.binders for bound in (binder.start, binder.stop)]
         return [*bounds, *self.conditions, self.coefficient, *(self.operand.indices if self.operand else ())]
 
-    def rewrite(self, change: Callable[[Expr], Expr]) -> "Term":
+    def rewrite(self, change: Callable[[Expr], Expr]) -> Term:
         return replace(
             self,
             coefficient=change(self.coefficient),
@@ -90,7 +90,7 @@ class Clause:
     def expressions(self) -> list[Expr]:
         return [*self.conditions, *(index for operand in self.operands for index in operand.indices)]
 
-    def rewrite(self, change: Callable[[Expr], Expr]) -> "Clause":
+    def rewrite(self, change: Callable[[Expr], Expr]) -> Clause:
         operands = tuple(operand.rewrite(change) for operand in self.operands)
         return replace(self, operands=operands, conditions=tuple(map(change, self.conditions)))
 
@@ -205,11 +205,11 @@ class Sweep:
     """Recursive charts, filled level by level. An entry's level is its chart's measure."""
 
     measures: dict[Chart, Affine]
-    stages: tuple["Chart | Sweep", ...]
+    stages: tuple[Chart | Sweep, ...]
 
 
-Stage = Chart | Sweep
-Method = Literal["dp", "junction_tree", "per_example"]
+type Stage = Chart | Sweep
+type Method = Literal["dp", "junction_tree", "per_example"]
 
 
 @dataclass

@@ -3,15 +3,11 @@
 import difflib
 from bisect import bisect
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 from andor_runtime.errors import Diagnostic, GrammarError, Place
 
 MOST_ERRORS = 100
 _MOST_CANDIDATES = 100
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 
 class Abandon(Exception):
@@ -46,7 +42,7 @@ class Report:
         return GrammarError(found, self.sources)
 
 
-def each(check: Callable[[T], U], parts: Iterable[T]) -> list[U]:
+def each[T, U](check: Callable[[T], U], parts: Iterable[T]) -> list[U]:
     """Checks every part, even after one fails, so that each reports its own mistakes."""
     results, failed = [], False
     for part in parts:
@@ -59,7 +55,7 @@ def each(check: Callable[[T], U], parts: Iterable[T]) -> list[U]:
     return results
 
 
-def both(first: Callable[[], T], second: Callable[[], U]) -> tuple[T, U]:
+def both[T, U](first: Callable[[], T], second: Callable[[], U]) -> tuple[T, U]:
     """`each`, for two checks of different types."""
     try:
         result = first()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeAlias, dataclass_transform
+from typing import dataclass_transform
 
 from andor_runtime.errors import Place
 
@@ -26,7 +26,7 @@ class Binding(Node):
     """A parameter, a field, a counter or an option, with its domain or value."""
 
     name: Word
-    term: "Term"
+    term: Term
 
 
 class Name(Node):
@@ -43,54 +43,52 @@ class Text(Node):
 
 class Unary(Node):
     operator: Word
-    operand: "Term"
+    operand: Term
 
 
 class Chain(Node):
     """Operands joined by operators of one precedence. It is flat, so a long sum is not a deep tree."""
 
-    operands: tuple["Term", ...]
+    operands: tuple[Term, ...]
     operators: tuple[Word, ...]
 
 
 class Conditional(Node):
-    then: "Term"
-    condition: "Term"
-    otherwise: "Term"
+    then: Term
+    condition: Term
+    otherwise: Term
 
 
 class Span(Node):
-    start: "Term"
-    stop: "Term"
+    start: Term
+    stop: Term
 
 
 class Subscript(Node):
-    array: "Term"
-    indices: tuple["Term", ...]
+    array: Term
+    indices: tuple[Term, ...]
 
 
 class Field(Node):
-    record: "Term"
+    record: Term
     name: Word
 
 
 class Apply(Node):
     function: Word
-    args: tuple["Term", ...]
+    args: tuple[Term, ...]
 
 
 class Record(Node):
-    fields: tuple["Term", ...]
+    fields: tuple[Term, ...]
     names: tuple[Word, ...] | None
 
 
 class Vector(Node):
-    items: tuple["Term", ...]
+    items: tuple[Term, ...]
 
 
-Term: TypeAlias = (
-    Name | Number | Text | Unary | Chain | Conditional | Span | Subscript | Field | Apply | Record | Vector
-)
+type Term = Name | Number | Text | Unary | Chain | Conditional | Span | Subscript | Field | Apply | Record | Vector
 
 
 class Shaped(Node):
@@ -128,22 +126,22 @@ class Call(Node):
 
 class Loop(Node):
     counters: tuple[Binding, ...]
-    body: tuple["Statement", ...]
+    body: tuple[Statement, ...]
 
 
 class Branch(Node):
     condition: Term
-    then: tuple["Statement", ...]
-    otherwise: tuple["Statement", ...] | None
+    then: tuple[Statement, ...]
+    otherwise: tuple[Statement, ...] | None
 
 
 class Block(Node):
     connective: Word
     name: Word | None
-    body: tuple["Statement", ...]
+    body: tuple[Statement, ...]
 
 
-Statement: TypeAlias = Choose | Let | Factor | Set | Call | Loop | Branch | Block
+Statement = Choose | Let | Factor | Set | Call | Loop | Branch | Block  # A plain union, as `isinstance` needs.
 
 
 class Const(Node):
@@ -216,8 +214,8 @@ class Unreadable(Node):
     names: tuple[str, ...]
 
 
-Declaration: TypeAlias = Const | Supplied | Domain | Input | Output | Weight | Function
-Item: TypeAlias = Declaration | Loss | Import | Rule | Unreadable
+Declaration = Const | Supplied | Domain | Input | Output | Weight | Function
+type Item = Declaration | Loss | Import | Rule | Unreadable
 
 
 def walk(*nodes: Node) -> Iterator[Node]:

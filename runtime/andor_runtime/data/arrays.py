@@ -23,7 +23,7 @@ def as_numbers(value: object) -> NDArray[Any]:
         array = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
         if array.dtype == object and not any(isinstance(x, str | None) for x in array.flat):
             array = array.astype(np.float64)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise DataError("expected an array of numbers, with rows of one length") from None
     except OverflowError:
         raise DataError("an integer is too large for a double") from None

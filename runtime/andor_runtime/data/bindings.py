@@ -14,7 +14,7 @@ from andor_runtime.data.vocabulary import Vocabulary
 from andor_runtime.errors import DataError
 from andor_runtime.signature import Bind, Box, Member, Signature, Size, Sizes
 
-Members = Sequence[Any]
+type Members = Sequence[Any]
 
 
 def hint(name: object, known: Iterable[object]) -> str:
@@ -68,10 +68,10 @@ class Bindings:
     def literals(self, domain: str) -> list[Member]:
         return [size.member for size in self.signature.sizes if size.source == "member" and size.of == domain]
 
-    def with_members(self, name: str, members: Members) -> "Bindings":
+    def with_members(self, name: str, members: Members) -> Bindings:
         return replace(self, members={**self.members, name: members})
 
-    def without(self, names: Iterable[str]) -> "Bindings":
+    def without(self, names: Iterable[str]) -> Bindings:
         """Forgets these domains, vocabularies and sizes."""
         gone = set(names)
 
@@ -80,7 +80,7 @@ class Bindings:
 
         return replace(self, members=rest(self.members), shapes=rest(self.shapes))
 
-    def assign(self, name: str, values: Iterable[object]) -> "Bindings":
+    def assign(self, name: str, values: Iterable[object]) -> Bindings:
         """With the caller's members of an open domain or a vocabulary."""
         if isinstance(values, str | bytes) or not isinstance(values, Iterable):
             raise DataError(f"domain `{name}`: expected a list of strings or integers, not {values!r}")
@@ -102,7 +102,7 @@ class Bindings:
                 raise DataError(f"domain `{name}` lacks {literal!r}, which the grammar uses")
         return replace(self.with_members(name, members), assigned=self.assigned | {name})
 
-    def assign_size(self, size: Size, value: object) -> "Bindings":
+    def assign_size(self, size: Size, value: object) -> Bindings:
         """With the caller's value of a size that shapes a weight."""
         if not size.shared:
             raise DataError(f"the size `{size.name}` cannot be given, as each example has its own")
@@ -154,7 +154,7 @@ class Bindings:
                 known[size.name] = extreme(self.constants[size.of], size.source)
         return known
 
-    def with_sizes(self, sizes: Sizes) -> "Bindings":
+    def with_sizes(self, sizes: Sizes) -> Bindings:
         """Binds the shared sizes among these. An open domain whose size alone is known gets the members 0, 1, …"""
         bindings = self
         for size in self.signature.sizes:

@@ -160,7 +160,7 @@ class Codec:
             values = cells_of(annotation, self.shape)
             try:
                 return list(map(self.codes.__getitem__, values))
-            except (KeyError, TypeError):
+            except KeyError, TypeError:
                 codes = []
             try:
                 for value in values:

@@ -33,7 +33,7 @@ class Column:
     features: FeatureRows | None = None
     shelf: Shelf | None = None
 
-    def part(self, start: int, stop: int) -> "Column":
+    def part(self, start: int, stop: int) -> Column:
         """Of these examples, with none on a shelf."""
         starts, rows = self.starts[start : stop + 1], self.features
         entries = self.entries[starts[0] : starts[-1] + (rows is not None)]

@@ -97,7 +97,7 @@ class Layout:
             self.stop += self._length(number)
 
     @cached_property
-    def pruned(self) -> "Layout":
+    def pruned(self) -> Layout:
         return Layout(self.signature, self.sizes, is_pruned=True)
 
     @cached_property

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from andor_runtime.errors import DataError
 from andor_runtime.kernels.frame import address_of
 
-Arrays = dict[int, NDArray[Any]]  # An example's inputs, by the numbers of their arrays.
+type Arrays = dict[int, NDArray[Any]]  # An example's inputs, by the numbers of their arrays.
 _PORTIONS = 4  # In the memory. The rest of it keeps the same examples from one pass to the next.
 
 

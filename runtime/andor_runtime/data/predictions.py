@@ -27,7 +27,7 @@ def write_predictions(codes: NDArray[np.int32], batch: Batch) -> list[Any]:
         if not codec.shape:
             return values.tolist()  # type: ignore[no-any-return]
         if len(codec.shape) == 1:
-            return list(map(values.__getitem__, map(slice, starts, starts[1:])))
+            return list(map(values.__getitem__, map(slice, starts, starts[1:], strict=False)))
     return [write_outputs(codes, batch.layout(i), batch.bindings, start) for i, start in enumerate(starts[:-1])]
 
 

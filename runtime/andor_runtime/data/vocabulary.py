@@ -89,7 +89,7 @@ def _find(text: Any, ids: Any, table: Any, known: Any, starts: Any, count: int, 
         scratch[0, some] = at
         for k in range(some):
             ids[first + k] = max(table[scratch[1, k] & mask, 1], 0)
-            fetch(starts.ctypes.data + 8 * ids[first + k], 1)
+            fetch(starts.ctypes.data + 8 * np.int64(ids[first + k]), 1)
         for k in range(some):
             fetch(known.ctypes.data + starts[ids[first + k]], 1)
         for k in range(some):

@@ -15,8 +15,8 @@ from andor_runtime.errors import TooLarge
 from andor_runtime.kernels.frame import WIDEST, address_of
 from andor_runtime.signature import Weight, shape_of
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+type Floats = NDArray[np.float64]
+type Indices = NDArray[np.intp]
 _LANES_PER_ENTRY = 4  # A whole row is quicker than single entries if it is at most this much longer.
 _MOST_SINGLE = 11  # Entries of one feature. Each takes memory wherever the feature occurs.
 
@@ -176,7 +176,8 @@ class WeightStore:
         extent = region.row_shape[-1]
         pitch = region.row_length // max(1, prod(region.row_shape[:-1]))
         rows, column = np.divmod(columns, max(pitch, 1))
-        return np.sort((rows * extent + column) * region.shape[-1] + features)
+        positions: Indices = (rows * extent + column) * region.shape[-1] + features
+        return np.sort(positions)
 
     @cached_property
     def directory(self) -> NDArray[Any]:

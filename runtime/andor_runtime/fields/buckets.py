@@ -28,7 +28,7 @@ class Tree(Struct):
     sides: Longs  # The most room that a bucket needs: for its inputs' entries, strides and offsets, and for its rows.
 
     @staticmethod
-    def of(regions: Regions, ranks: Floats) -> "Tree":
+    def of(regions: Regions, ranks: Floats) -> Tree:
         trial, sizes = eliminate(regions, ranks, np.full(len(regions.loops), inf)), regions.graph.sizes
         order, ends, count = trial.order, trial.clique_ends, len(trial.order)
         place, owners = np.empty(count, np.int32), np.repeat(np.arange(count), np.diff(ends))

@@ -31,7 +31,7 @@ class Arcs(Struct):
     strides: Ints  # and how far the arc's own node moves in it.
 
     @staticmethod
-    def of(regions: Regions) -> "Arcs":
+    def of(regions: Regions) -> Arcs:
         links, places = regions.around, np.empty(len(regions.around), np.int32)
         places[links] = np.arange(len(links))
         heads, own = regions.nodes[links ^ 1], links >> 1

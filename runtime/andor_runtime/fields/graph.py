@@ -9,10 +9,10 @@ from andor_runtime.kernels.jit import entry, helper
 from andor_runtime.kernels.primitives import minimum, weighted
 from andor_runtime.kernels.structs import Struct
 
-Ints = NDArray[np.int32]
-Longs = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Flags = NDArray[np.int8]
+type Ints = NDArray[np.int32]
+type Longs = NDArray[np.int64]
+type Floats = NDArray[np.float64]
+type Flags = NDArray[np.int8]
 
 LEARNS_GAIN, SYMMETRIC = 1, 2  # A factor's flags: see `signature.Family`.
 FREE, DROPPED = -1, -2  # What may stand for a node's value.
@@ -32,16 +32,16 @@ class Graph(Struct):
     flags: Flags
 
     @staticmethod
-    def empty(sizes: Ints, factors: int, links: int) -> "Graph":
+    def empty(sizes: Ints, factors: int, links: int) -> Graph:
         bases, gains = np.empty((2, factors), np.int64)
         scopes = np.zeros(factors + 1, np.int64), np.empty(links, np.int32), np.empty(links, np.int64)
         return Graph(sizes, *scopes, bases, gains, np.empty(factors, np.int8))
 
-    def first(self, factors: int) -> "Graph":
+    def first(self, factors: int) -> Graph:
         scopes = self.ends[: factors + 1], self.nodes[: self.ends[factors]], self.strides[: self.ends[factors]]
         return Graph(self.sizes, *scopes, self.bases[:factors], self.gains[:factors], self.flags[:factors])
 
-    def restricted(self, states: Ints, constants: bool) -> "Graph":
+    def restricted(self, states: Ints, constants: bool) -> Graph:
         """The graph on the `FREE` nodes, with the others at their states. Factors on a `DROPPED` node go, and so do
         those that are left with no node unless they are kept as `constants`. Each factor's nodes are then distinct
         and in order. A node of -1 has the value 0."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Literal
 
-Method = Literal["dp", "junction_tree", "graph_cut", "bp"]
+type Method = Literal["dp", "junction_tree", "graph_cut", "bp"]
 METHODS: tuple[Method, ...] = ("dp", "junction_tree", "graph_cut", "bp")  # An example has the last that any part needs.
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf, log10
 from threading import Lock
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -18,14 +17,12 @@ from andor_runtime.fields.ordering import best_order, widest_front
 from andor_runtime.fields.regions import Regions
 from andor_runtime.fields.schedule import Schedule
 
-Value = TypeVar("Value")
-
 FEW_PLANS = 32  # That outlive the batch that they were made for.
 _FEW_VALUES = 16  # With more, a forest's tied tables are better served by BP's kernels, which are exact there.
 _LEAST_COST_TO_PROVE = 2.0**50  # A forced junction tree is planned up to this, to say what it needs.
 
 
-class Recent(Generic[Value]):
+class Recent[Value]:
     """Keeps the values that were last asked for, up to a total weight and a number."""
 
     def __init__(self, weigh: Callable[[Value], int]) -> None:
@@ -57,7 +54,7 @@ class Part:
     nodes: Ints
     regions: Regions
 
-    def only(self, chosen: np.ndarray) -> "Part":
+    def only(self, chosen: np.ndarray) -> Part:
         if chosen.all():
             return self
         states = np.where(chosen, np.int32(FREE), np.int32(DROPPED))

@@ -23,12 +23,12 @@ class Potentials(Struct):
     tables: Floats
 
     @staticmethod
-    def zeros(regions: Regions, unary: Floats | None = None) -> "Potentials":
+    def zeros(regions: Regions, unary: Floats | None = None) -> Potentials:
         unary = np.zeros(regions.firsts[-1]) if unary is None else unary
         return Potentials(unary, np.zeros(len(regions.tables)), np.zeros(regions.table_ends[-1]))
 
     @staticmethod
-    def of(regions: Regions, values: int, unary: Floats | None = None) -> "Potentials":
+    def of(regions: Regions, values: int, unary: Floats | None = None) -> Potentials:
         """From the arena at an address."""
         it = Potentials.zeros(regions, unary_scores(regions.graph, regions.firsts, values) if unary is None else unary)
         _load(regions, values, it)

@@ -28,13 +28,13 @@ class Kept:
     sweeps: int = 0
     temperature: float = 0
 
-    def __deepcopy__(self, _: object) -> "Kept":
+    def __deepcopy__(self, _: object) -> Kept:
         copy = replace(self, sent=None if self.sent is None else packs(len(self.sent))[0])
         if copy.sent is not None:
             copy.sent[:] = self.sent
         return copy
 
-    def at(self, temperature: float) -> "Kept":
+    def at(self, temperature: float) -> Kept:
         """Scores come divided by the temperature, and so must messages."""
         if self.sent is not None and temperature and temperature != self.temperature:
             self.sent *= self.temperature / temperature

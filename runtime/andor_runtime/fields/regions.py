@@ -43,7 +43,7 @@ class Regions(Struct):
     learns_gain: Flags  # Of each table: whether counts go to its regions' gains instead.
 
     @staticmethod
-    def of(graph: Graph) -> "Regions":
+    def of(graph: Graph) -> Regions:
         arities = np.diff(graph.ends)
         joining = np.flatnonzero(arities > 1).astype(np.int32)
         scope_ends, links = runs(graph.ends, joining)

@@ -74,7 +74,9 @@ class Schedule(Struct):
         blocks = len(self.slot_ends) - 1
         stops = cuts(np.diff(self.message_ends[self.slot_ends]), _LEAST_BAND)
         starts = list(map(self._beyond, stops))
-        while stops and (sum(starts) - sum(stops) > _MOST_IN_SEAMS * blocks or any(map(gt, starts, stops[1:]))):
+        while stops and (
+            sum(starts) - sum(stops) > _MOST_IN_SEAMS * blocks or any(map(gt, starts, stops[1:], strict=False))
+        ):
             starts, stops = starts[1::2], stops[1::2]
         return list(zip([0, *starts], [*stops, blocks], strict=True))
 
@@ -84,7 +86,7 @@ class Schedule(Struct):
         return max(stop, int(np.searchsorted(self.message_ends[self.slot_ends], last, side="right")))
 
     @staticmethod
-    def of(regions: Regions) -> "Schedule":
+    def of(regions: Regions) -> Schedule:
         sizes, walk, degrees = regions.graph.sizes, regions.walk, np.diff(regions.around_ends)
         types, link_types = _types(regions)
         # Nodes with the same types of links go side by side.

@@ -37,7 +37,7 @@ class Kernels(Struct):
     spans: Floats  # More than any two of a region's scores differ by.
 
     @staticmethod
-    def of(regions: Regions, scores: Potentials, schedule: Schedule, is_hard: bool) -> "Kernels":
+    def of(regions: Regions, scores: Potentials, schedule: Schedule, is_hard: bool) -> Kernels:
         count, room = len(schedule.types.tables), schedule.types.entry_ends[-1] + ROWS_AT_ONCE * schedule.widest
         (kinds, reaches), (matrices, prepared) = np.zeros((2, count), np.int64), np.zeros((2, room))
         it = Kernels(kinds, reaches, matrices, prepared, np.zeros(count), np.zeros(count))

@@ -44,7 +44,7 @@ class Beam:
         return self.keep is not None or (self.margin is not None and self.margin < inf) or any(self.suppress.values())
 
 
-Choice = int | Beam | Mapping[str, "int | Beam | None"] | None
+type Choice = int | Beam | Mapping[str, int | Beam | None] | None
 AUTOMATIC = Beam(keep=100)
 
 

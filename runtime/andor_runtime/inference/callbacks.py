@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from andor_runtime.errors import Error
 from andor_runtime.kernels.jit import callback
 
-Step = Callable[[int], int]  # From the number of a frame to its status.
+type Step = Callable[[int], int]  # From the number of a frame to its status.
 
 
 class Callbacks:

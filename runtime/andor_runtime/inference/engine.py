@@ -71,7 +71,7 @@ class Engine:
         return batch
 
     @cached_property
-    def graphs(self) -> "Graphs":
+    def graphs(self) -> Graphs:
         from andor_runtime.inference.graphs import Graphs  # A grammar with no field never waits for these imports.
 
         assert self.signature.field is not None

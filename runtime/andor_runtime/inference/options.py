@@ -65,7 +65,7 @@ class Inference:
         kind = {"bp": BP, "convex_bp": ConvexBP}.get(self.method)
         return (self.fallback or BP()) if kind is None or isinstance(self.fallback, kind) else kind()
 
-    def for_training(self) -> "Inference":
+    def for_training(self) -> Inference:
         return replace(self, budget=self.budget / _USUAL_PASSES)
 
 
@@ -95,7 +95,7 @@ def describe_rules(signature: Signature, sizes: Sizes | None = None) -> str:
         count = "" if sizes is None else f"{rule.operations(sizes):,}"
         rows.append((rule.name, rule.method, str(rule.width), rule.order, count))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
     looped = [rule.name for rule in signature.rules if rule.method == "junction_tree"]
     if looped:
         lines.append(f"Factors join variables in a loop in {', '.join(looped)}, which takes a junction tree.")

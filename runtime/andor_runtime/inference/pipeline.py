@@ -20,7 +20,7 @@ from andor_runtime.signature import Signature
 # guide finds the entries that the annotated derivations use.
 MAIN, COUNTING, NEARING, GUIDE = range(4)
 # A `listing` is the gradient, entry by entry as it is found; `summed` is the same list, with each weight once.
-Result = Literal[
+type Result = Literal[
     "", "decoded", "marginals", "gradient", "usage", "listing", "summed", "uses", "entropy", "best", "samples", "plan"
 ]
 
@@ -63,7 +63,7 @@ class Query:
     def agreed(self) -> Annotations | None:
         return self.truth if self.is_guided else self.given
 
-    def for_unreachable(self) -> "Query":
+    def for_unreachable(self) -> Query:
         """The same for an example whose annotation no derivation agrees with."""
         return replace(self, nearest=self.given is not None, is_guided=False)
 
@@ -71,7 +71,7 @@ class Query:
         return np.random.default_rng([self.seed, example, purpose])
 
     @property
-    def pipeline(self) -> "Pipeline":
+    def pipeline(self) -> Pipeline:
         return Pipeline(
             "scaled" if self.temperature else "max",
             careful=self.blame != NO_BLAME,
@@ -109,7 +109,7 @@ class Pipeline(NamedTuple):
         """A mask alone would let through a derivation that never sets an annotated cell."""
         return self.given == "nearest" or bool(self.given and any(output.is_set for output in signature.outputs))
 
-    def after(self, status: int) -> "Pipeline":
+    def after(self, status: int) -> Pipeline:
         """The slower way that an example needs, if it stopped for a suspect score, a wide spread or a narrow beam."""
         if status in (Status.NARROW, Status.NO_RECORDS):
             return self._replace(widened=self.widened + (status == Status.NARROW))

@@ -27,10 +27,10 @@ class Tree(Displayed):
     name: str
     arguments: dict[str, Any] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
-    children: list["Tree"] = field(default_factory=list)
+    children: list[Tree] = field(default_factory=list)
     turn: dict[str, int | None] = field(default_factory=dict)
 
-    def walk(self) -> Iterator[tuple[int, "Tree"]]:
+    def walk(self) -> Iterator[tuple[int, Tree]]:
         """Each node with its depth, parents first."""
         stack = [(0, self)]
         while stack:
@@ -140,7 +140,7 @@ def _evaluated(function: Any, sizes: Mapping[str, int], at: Mapping[str, int]) -
         return []
 
 
-def tree_of(walk: "Walk", bindings: Bindings) -> Tree:
+def tree_of(walk: Walk, bindings: Bindings) -> Tree:
     walker, layout, signature = walk.walker, walk.walker.layout, bindings.signature
     (tables, walked), turns = layout.walked, dict(zip(walk.turns[::2], walk.turns[1::2], strict=True))
     slots, firsts, ends, words = (array.tolist() for array in (walker.slots, walker.firsts, walker.ends, walker.words))
@@ -199,7 +199,7 @@ def _turns(field: Field, words: list[int]) -> Iterator[dict[str, int]]:
         at += 1 + len(names)
 
 
-def _mark_field(root: _Instance, walk: "Walk") -> None:
+def _mark_field(root: _Instance, walk: Walk) -> None:
     layout = walk.walker.layout
     assert layout.signature.field is not None and walk.labels is not None
     labels = walk.labels.tolist()

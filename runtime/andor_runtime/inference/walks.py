@@ -39,7 +39,7 @@ class Walk:
 
     score: float
     codes: NDArray[np.int32]
-    walker: "Walker"
+    walker: Walker
     root: int
     turns: tuple[int, ...]
     labels: NDArray[np.int32] | None

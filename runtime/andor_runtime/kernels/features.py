@@ -7,6 +7,8 @@ over those has no look-up and no branch that depends on a feature, so the proces
 
 from typing import Any
 
+import numpy as np
+
 from andor_runtime.kernels.driver import fetch
 from andor_runtime.kernels.frame import ANY_LENGTH
 from andor_runtime.kernels.jit import entry, helper
@@ -51,8 +53,8 @@ def bind(
 ) -> None:  # fmt: skip
     whole, single = 0, 0
     for j in range(len(ids)):
-        fetch(runs.ctypes.data + 8 * ids[min(j + 2 * _AHEAD, len(ids) - 1)], 1)
-        fetch(columns.ctypes.data + 2 * runs[ids[min(j + _AHEAD, len(ids) - 1)], 0], 1)
+        fetch(runs.ctypes.data + 8 * np.int64(ids[min(j + 2 * _AHEAD, len(ids) - 1)]), 1)
+        fetch(columns.ctypes.data + 2 * np.int64(runs[ids[min(j + _AHEAD, len(ids) - 1)], 0]), 1)
         start, length = runs[ids[j], 0], runs[ids[j], 1]
         if length == row_length:
             whole_slots[whole] = start

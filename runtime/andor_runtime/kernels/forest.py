@@ -16,8 +16,8 @@ from andor_runtime.kernels.primitives import exponential, invoke, maximum
 from andor_runtime.kernels.primitives import slot as place
 from andor_runtime.kernels.structs import Struct
 
-Longs = NDArray[np.int64]
-Floats = NDArray[np.float64]
+type Longs = NDArray[np.int64]
+type Floats = NDArray[np.float64]
 
 NO_ROOM, SET_TWICE = -1, -2
 NODES, WORDS, FOUND, STATE = range(4)  # The tally: how many of the first three there are, and the random generator.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache as remembered
 from math import inf
 from threading import current_thread, main_thread
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.ccallback import CFunc
@@ -18,8 +18,6 @@ from andor_runtime.collector import uncollected
 from andor_runtime.kernels.frame import FRAME
 from andor_runtime.kernels.machine_code import MachineCode
 from andor_runtime.threads import together
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Fused multiply-adds are the only liberty: any other fast-math flag would change what -inf does.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_rewrites": True, "_nrt": False}
@@ -54,7 +52,7 @@ def _lazily(function: Callable[..., Any], **options: bool) -> Any:
     return compiled
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that only compiled code calls, and that is inlined there."""
     return cast(Function, _lazily(function, forceinline=True, no_cpython_wrapper=True))
 
@@ -89,7 +87,7 @@ def callback(function: Callable[[], None]) -> tuple[int, object]:
     return ctypes.c_void_p.from_address(ctypes.addressof(wrapped)).value or 0, wrapped
 
 
-def entry(function: Function) -> Function:
+def entry[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that Python calls, always with the same types. It is compiled on first use, allocates nothing,
     and lets other threads run."""
     compiled = _lazily(function, nogil=True)

@@ -11,7 +11,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 DOUBLE, INT32, INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 
 # Given the types of the arguments: None, or their signature and what emits the code for it.
-Definition = Callable[..., "tuple[Any, Callable[..., Any]] | None"]
+type Definition = Callable[..., tuple[Any, Callable[..., Any]] | None]
 
 
 def define(function: Any, definition: Definition, patterns: Sequence[Sequence[Any]]) -> None:

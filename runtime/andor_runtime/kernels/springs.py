@@ -30,7 +30,7 @@ _FURTHEST = 100  # Offsets on each side that take as long as the envelope.
 _ROUNDING = 1e-14
 
 # The first and last possible offsets, the best one, if it is concave, and a and b of -a·d² + b·d; a is 0 if it is not.
-Shape = tuple[int, int, int, bool, float, float]
+type Shape = tuple[int, int, int, bool, float, float]
 
 
 @helper

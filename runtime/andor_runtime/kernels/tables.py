@@ -91,7 +91,7 @@ def _opener(element: Any, kind: str) -> Any:
         it = Table(len(sides) // 2, element, kind)
 
         def emit(context: Any, builder: Any, base: Any, layout: Any, number: Any, *sides: Any) -> Any:
-            starts, spans = sides[::2], map(builder.sub, sides[1::2], sides[::2])
+            starts, spans = sides[::2], map(builder.sub, sides[1::2], sides[::2], strict=True)
             extents = [builder.select(builder.icmp_signed(">", span, INT64(0)), span, INT64(0)) for span in spans]
             strides = [INT64(1)]
             for k, extent in enumerate(reversed(extents[1:])):

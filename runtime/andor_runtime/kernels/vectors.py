@@ -185,7 +185,7 @@ def active(indices: Any, value: Any, idle: Any) -> Any:
     def emit(context: Any, builder: Any, at: Any, x: Any, y: Any) -> Any:
         masks = busy(builder, builder.extract_value(at, 1), vector)
         return cgutils.pack_array(
-            builder, list(map(builder.select, masks, vector.split(builder, x), vector.split(builder, y)))
+            builder, list(map(builder.select, masks, vector.split(builder, x), vector.split(builder, y), strict=True))
         )
 
     return vector(indices, value if isinstance(value, Vector) else types.float64, types.float64), emit
@@ -217,7 +217,7 @@ def lane_max(vector: Any) -> Any:
 @primitive
 def any_below(vector: Any, limit: Any) -> Any:
     def emit(context: Any, builder: Any, x: Any, y: Any) -> Any:
-        below = map(partial(builder.fcmp_ordered, "<"), vector.split(builder, x), vector.split(builder, y))
+        below = map(partial(builder.fcmp_ordered, "<"), vector.split(builder, x), vector.split(builder, y), strict=True)
         bits = builder.bitcast(reduce(builder.or_, below), ir.IntType(vector.piece.count))
         return builder.icmp_unsigned("!=", bits, constant(bits.type, 0))
 

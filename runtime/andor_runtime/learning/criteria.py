@@ -34,7 +34,7 @@ class Criterion:
             raise ValueError("with all derivations as the reference and no loss, the criterion is always 0")
 
     @property
-    def start(self) -> "Criterion | None":
+    def start(self) -> Criterion | None:
         """The upper bound whose solution training starts from."""
         return Criterion(self.temperature, self.loss_scale, "agree", self.impute) if self.reference == "all" else None
 
@@ -165,7 +165,7 @@ class Difference(Risk):
             return float(free @ problem.sample_weights) - self._reference(w)[0]
         return float((free - problem.soft_maxima(w, temperature, 0, self._agreeing)) @ problem.sample_weights)
 
-    def convexified(self, w: Vector, first: bool) -> "Difference":
+    def convexified(self, w: Vector, first: bool) -> Difference:
         soft = first and self._agreeing  # Otherwise the weights have been trained already.
         return replace(self, tangent=Tangent(self.problem, w, self.criterion.temperature, self._agreeing, soft))
 

@@ -28,7 +28,7 @@ _DEEP_ENOUGH = 0.3  # Of the gap, for a cut from the cache.
 _MOST_FROM_CACHE = 50  # Between passes.
 _PATIENCE, _BRISK = 8, 0.7  # Passes of L-BFGS, and the most of the gap that they may leave.
 
-Cut = tuple[Vector, float, Vector]  # A point, and the risk's value and slope there.
+type Cut = tuple[Vector, float, Vector]  # A point, and the risk's value and slope there.
 
 
 @helper

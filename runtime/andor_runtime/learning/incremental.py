@@ -73,7 +73,7 @@ def _follow(
 class _Play:
     """The examples that are in play: the first `count` of an order in which those with hidden choices come first."""
 
-    def __init__(self, options: "Incremental", objective: Objective, terms: Terms, random: np.random.Generator) -> None:
+    def __init__(self, options: Incremental, objective: Objective, terms: Terms, random: np.random.Generator) -> None:
         self._options, self._objective, self._terms, self._random = options, objective, terms, random
         self.blocks = Blocks(objective, terms, options.planes, options.memory, _LEAST_PASS)
         self._is_hidden = ~terms.anchors.known

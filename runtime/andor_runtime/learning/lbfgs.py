@@ -20,7 +20,7 @@ _AMONG_KINKS = 5  # Times the patience: where nothing smooths them, descent paus
 _COOLING = 0.3
 _COLD_ENOUGH, _COLDEST = 100, 1e-7  # In tolerances, of what smoothing adds to the objective; and a temperature.
 
-Between = Callable[[Vector, float, Vector], tuple[float, Vector]]
+type Between = Callable[[Vector, float, Vector], tuple[float, Vector]]
 
 
 class _Reached(NamedTuple):

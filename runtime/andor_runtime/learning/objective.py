@@ -37,12 +37,12 @@ class Risk(ABC):
     def value(self, w: Vector) -> float:
         return self(w)[0]
 
-    def convexified(self, w: Vector, first: bool) -> "Risk | None":
+    def convexified(self, w: Vector, first: bool) -> Risk | None:
         """A convex risk that is nowhere below this one, and touches it at `w`; None if there is no way to get one.
         The `first` need not touch."""
         return None
 
-    def smoothed(self, temperature: float) -> "Risk | None":
+    def smoothed(self, temperature: float) -> Risk | None:
         return None
 
     def terms(self) -> Terms | None:

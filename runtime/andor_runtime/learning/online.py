@@ -16,7 +16,7 @@ class Trail(NamedTuple):
     tally: Vector
 
     @staticmethod
-    def of(problem: Problem) -> "Trail":
+    def of(problem: Problem) -> Trail:
         return Trail(np.zeros(len(problem.stored)), np.zeros(3))
 
     def mean(self, problem: Problem) -> Vector:

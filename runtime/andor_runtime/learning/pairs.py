@@ -29,7 +29,7 @@ class Groups(NamedTuple):
     tree: Vector  # and for sums over levels.
 
     @staticmethod
-    def of(ranks: Vector, groups: Integers, weights: Vector) -> "Groups":
+    def of(ranks: Vector, groups: Integers, weights: Vector) -> Groups:
         members, count = np.lexsort((ranks, groups)), len(ranks)
         ends = np.flatnonzero(np.diff(groups[members], prepend=-1, append=-1))
         levels = np.cumsum(np.diff(ranks[members], prepend=ranks[members[:1]]) != 0)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from andor_runtime.fields.options import ConvexBP
 from andor_runtime.kernels.driver import Oracle
 
-Vector = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Arrays = Mapping[str, NDArray[Any]]
+type Vector = NDArray[np.float64]
+type Integers = NDArray[np.int64]
+type Arrays = Mapping[str, NDArray[Any]]
 
 
 class Moments(NamedTuple):
@@ -85,10 +85,10 @@ class Problem(Protocol):
     def is_exact(self, w: Vector, temperature: float) -> bool:
         """Whether S over all derivations would be found exactly for every example."""
 
-    def relaxed(self, propagation: ConvexBP, kept: dict[int, Any]) -> "Problem":
+    def relaxed(self, propagation: ConvexBP, kept: dict[int, Any]) -> Problem:
         """The same, with convex BP's bound for S wherever that cannot be exact. Its messages are `kept` there."""
 
-    def imputed(self, w: Vector) -> "Problem":
+    def imputed(self, w: Vector) -> Problem:
         """The same examples, each annotated with the outputs of its best agreeing derivation."""
 
 

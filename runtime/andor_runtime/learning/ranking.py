@@ -69,7 +69,7 @@ class Pairs(Risk):
     tangent: Tangent | None = None
 
     @staticmethod
-    def of(problem: Problem, ranks: Vector, queries: Integers, temperature: float) -> "Pairs":
+    def of(problem: Problem, ranks: Vector, queries: Integers, temperature: float) -> Pairs:
         groups = Groups.of(ranks, queries, problem.sample_weights)
         if not (pairs := pair_count(groups)):
             raise DataError("there is nothing to rank: no group has two examples with different ranks")
