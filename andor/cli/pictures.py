@@ -1,5 +1,7 @@
 """The commands that show a grammar or a model: draw and weights."""
 
+from __future__ import annotations
+
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

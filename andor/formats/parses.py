@@ -1,5 +1,7 @@
 """A treebank as examples for the library's parsers."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,5 +1,7 @@
 """Between trees and the `span` output of the library's parsers, which is a binary tree with one label for each span."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 

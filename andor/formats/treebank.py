@@ -1,5 +1,7 @@
 """Penn Treebank brackets, as NLTK's trees. Nothing here recurses, so a tree may be of any depth."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING

@@ -1,5 +1,7 @@
 """Scores trees by their labelled brackets, as evalb does with COLLINS.prm."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate

@@ -1,5 +1,7 @@
 """The junction tree of a graph that data shapes."""
 
+from __future__ import annotations
+
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -1,5 +1,7 @@
 """Figures of matplotlib's that need no pyplot, and so no window and no global state."""
 
+from __future__ import annotations
+
 import io
 from functools import partial
 from typing import TYPE_CHECKING

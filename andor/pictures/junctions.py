@@ -1,5 +1,7 @@
 """Junction trees: of each rule, as the compiler planned it; or of one example's field."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 

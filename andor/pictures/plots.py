@@ -1,5 +1,7 @@
 """Plots of a fit's history, and of an example's marginals."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from itertools import islice, product
 from math import ceil, prod

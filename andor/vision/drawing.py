@@ -1,5 +1,7 @@
 """Pictures of parses, results and filters. Places are `(y, x)` in pixels, from the image's top left corner."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

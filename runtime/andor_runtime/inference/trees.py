@@ -1,5 +1,7 @@
 """A derivation as its author sees it: rules and named blocks, with their arguments and their variables' values."""
 
+from __future__ import annotations
+
 from bisect import bisect_right
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
