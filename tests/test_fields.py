@@ -155,6 +155,18 @@ def test_bad_edges_and_gains_are_errors_that_name_their_place():
         andor.compile_text(SHAPED, shape=np.eye(2)).predict([tied])
 
 
+@pytest.mark.parametrize("memory", [None, 0, 2**20])
+def test_an_input_of_minus_infinity_times_a_negative_gain_is_an_error(memory):
+    source = "input edge: int[m, 2]\ninput x: real[n, D]\ninput gain: real[m]\noutput y[n]: 0..3\nweight w[3, 3, D]\n"
+    source += "and F { for e in 0..m { score gain[e] * (w[y[edge[e, 0]], y[edge[e, 1]]] @ x[0]) } }"
+    model = andor.compile_text(source)
+    model.weights["w"] = np.ones((3, 3, 1))
+    good = {"edge": [[0, 1], [1, 2]], "x": np.ones((3, 1)), "gain": [1, -1]}
+    X = [good, good | {"x": np.full((3, 1), -np.inf)}]
+    with pytest.raises(andor.DataError, match="example 1: what multiplies a tied factor"):
+        model.log_partition(X if memory is None else andor.Lazy(X, dict, memory))
+
+
 def test_small_constant_grids_are_fields_too():
     source = "input x: real[8, 8, K]\noutput y[8, 8]: 0..K\nweight w (init = 1)\nand G {\n"
     source += "for i in 0..8, j in 0..8 { score x[i, j, y[i, j]] }\n"

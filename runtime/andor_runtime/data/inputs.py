@@ -33,6 +33,12 @@ class Column:
     features: FeatureRows | None = None
     shelf: Shelf | None = None
 
+    def numbers(self, i: int) -> NDArray[Any]:
+        """Of one example, flat."""
+        if self.shelf:
+            return self.shelf.example(i)[self.data.array].ravel()
+        return self.entries[self.starts[i] : self.starts[i + 1]]
+
     def part(self, start: int, stop: int) -> Column:
         """Of these examples, with none on a shelf."""
         starts, rows = self.starts[start : stop + 1], self.features

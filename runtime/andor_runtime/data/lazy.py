@@ -59,9 +59,12 @@ class Shelf:
         for number, array in arrays.items() if len(self._addresses) else ():
             self._addresses[i, number] = address_of(array)
 
+    def example(self, i: int) -> Arrays:
+        return self._held.get(i) or self._read(i)
+
     def arrays(self) -> Iterator[NDArray[Any]]:
         """Of all the examples, in order."""
-        return (array for i in range(len(self.shapes)) for array in (self._held.get(i) or self._read(i)).values())
+        return (array for i in range(len(self.shapes)) for array in self.example(i).values())
 
     def publish(self, addresses: NDArray[np.int64]) -> None:
         self._addresses = addresses

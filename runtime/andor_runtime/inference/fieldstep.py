@@ -74,7 +74,7 @@ class FieldStep:
 
     def _has_infinity(self, i: int) -> bool:
         reals = (column for column in self.batch.columns if column.data.type == "real")
-        return any(np.isinf(it.entries[it.starts[i] : it.starts[i + 1]]).any() for it in reals)
+        return any(np.isinf(column.numbers(i)).any() for column in reals)
 
     def _answer(self, planner: Planner, tables: FactorTables, frame: Any) -> float:
         i, query, scores = int(frame["example"]), self.query, Rewarded(self.arenas["values"])

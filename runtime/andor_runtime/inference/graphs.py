@@ -90,7 +90,7 @@ class Graphs:
         digest = hashlib.sha256()
         for column in batch.columns:
             if column.data.name in self.field.reads:
-                digest.update(column.entries[column.starts[i] : column.starts[i + 1]].data)
+                digest.update(column.numbers(i).data)
         return *batch.layout(i).sizes.values(), digest.digest()
 
     def planner(self, batch: Batch, i: int, memory: int) -> Planner:
